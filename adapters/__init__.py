@@ -1,0 +1,1 @@
+"""Kafka, SQL session state and HTTP around a Recommender."""

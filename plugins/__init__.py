@@ -1,0 +1,1 @@
+"""The built-in plugins. They arrive through entry points, like any third party's."""

@@ -1,0 +1,1 @@
+"""Embedders give each item its starting vector."""

@@ -1,0 +1,1 @@
+"""Encoders turn a sequence of item vectors into one state a click."""

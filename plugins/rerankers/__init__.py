@@ -1,0 +1,1 @@
+"""Rerankers reorder a shortlist."""

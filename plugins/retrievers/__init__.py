@@ -1,0 +1,1 @@
+"""Retrievers find the items nearest to a query."""

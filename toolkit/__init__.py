@@ -1,0 +1,47 @@
+"""Session-based recommendation: given a visitor's clicks so far, say what they will click next.
+
+>>> model = recokit.Recommender().fit(recokit.read_sessions("clicks.csv"))
+>>> model.recommend(["sku-1", "sku-7"], k=3)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from recokit.contracts import Config as Config
+    from recokit.contracts import Embedder as Embedder
+    from recokit.contracts import Encoder as Encoder
+    from recokit.contracts import Reranker as Reranker
+    from recokit.contracts import Retriever as Retriever
+    from recokit.demo import demo_shop as demo_shop
+    from recokit.errors import RecokitError as RecokitError
+    from recokit.items import read_items as read_items
+    from recokit.logs import read_sessions as read_sessions
+    from recokit.recommender import Recommender as Recommender
+    from recokit.recommender import load as load
+    from recokit.rules import Rules as Rules
+    from recokit.sessions import Sessions as Sessions
+
+# Each name is imported on first use, so that `recokit --help` does not wait for Numba and Polars.
+_MODULES = {
+    "Config": "contracts",
+    "Embedder": "contracts",
+    "Encoder": "contracts",
+    "Reranker": "contracts",
+    "Retriever": "contracts",
+    "demo_shop": "demo",
+    "RecokitError": "errors",
+    "read_items": "items",
+    "read_sessions": "logs",
+    "Recommender": "recommender",
+    "load": "recommender",
+    "Rules": "rules",
+    "Sessions": "sessions",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'recokit' has no attribute {name!r}")
+    return getattr(import_module(f"recokit.{_MODULES[name]}"), name)

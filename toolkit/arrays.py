@@ -1,0 +1,30 @@
+"""Array types, and helpers for ragged arrays: flat values with the offsets at which each run starts."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+
+def offsets_of(lengths: Ints) -> Ints:
+    """[2, 3] -> [0, 2, 5]"""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """([10, 20], [2, 3]) -> [10, 11, 20, 21, 22]"""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def padded(values: Ints, starts: Ints, lengths: Ints, width: int) -> Ints:
+    """One run of `values` a row, [runs, width], filled with -1 on the right."""
+    table = np.full((len(starts), width), -1, np.int32)
+    table[np.arange(width) < lengths[:, None]] = values[ranges(starts, lengths)]
+    return table

@@ -1,0 +1,1 @@
+"""The neural first stage. Importing any module of this package loads TensorFlow."""
