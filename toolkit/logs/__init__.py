@@ -1,1 +1,5 @@
 """Reading and writing click logs."""
+
+from recokit.logs.reading import read_sessions
+
+__all__ = ["read_sessions"]

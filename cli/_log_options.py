@@ -1,0 +1,78 @@
+"""The flags that say how to read a log, written once for every command that reads one."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from recokit.sessions import Reading, Sessions
+
+
+def _flag(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False, rich_help_panel="Reading the log")
+
+
+def _column(role: str, text: str) -> Any:
+    return _flag(f"--{role}-column", "NAME", text)
+
+
+@dataclass(frozen=True)
+class LogReader:
+    """Each field is one flag, and the argument of `read_sessions` that has its name."""
+
+    session: Annotated[str | None, _column("session", "Session ids. Columns with usual names need no flag.")] = None
+    visitor: Annotated[str | None, _column("visitor", "Visitor ids, to be cut into sessions at pauses.")] = None
+    item: Annotated[str | None, _column("item", "Item ids.")] = None
+    time: Annotated[str | None, _column("time", "Times of the clicks. 'none' leaves a column unused.")] = None
+    position: Annotated[str | None, _column("position", "Numbers that order the clicks of a session.")] = None
+    event: Annotated[str | None, _column("event", "Event types, such as view or purchase.")] = None
+    category: Annotated[str | None, _column("category", "Item categories.")] = None
+    event_types: Annotated[
+        list[str] | None, _flag("--event-type", "TYPE", "Keep events of this type; repeat for more. Default: all.")
+    ] = None
+    idle_minutes: Annotated[
+        float | None, _flag("--idle-minutes", "N", "The pause that ends a visitor's session. Default: 30.")
+    ] = None
+    time_format: Annotated[
+        str | None, _flag("--time-format", "FORMAT", "How times are written, such as '%d/%m/%Y %H:%M'.")
+    ] = None
+    column_names: Annotated[
+        str | None, _flag("--column-names", "A,B,C", "The columns of a file that has no header row.")
+    ] = None
+    encoding: Annotated[str | None, _flag("--encoding", "NAME", "Such as cp1252 or utf-16. Default: utf-8.")] = None
+    table: Annotated[str | None, _flag("--table", "NAME", "The table to read, given a database URL.")] = None
+    query: Annotated[str | None, _flag("--query", "SQL", "The query to run, given a database URL.")] = None
+
+    def options(self, reading: "Reading | None" = None) -> dict[str, Any]:
+        """The flags that were given, over what a trained model remembers."""
+        given = {name: value for name, value in asdict(self).items() if value not in (None, [])}
+        return given if reading is None else asdict(reading) | given
+
+    def read(self, source: str, reading: "Reading | None" = None) -> "Sessions":
+        from recokit.logs import read_sessions
+
+        return read_sessions(source, **self.options(reading))
+
+
+def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `reader: LogReader` parameter by the flags."""
+    # The prefix keeps the flags clear of the command's own parameters.
+    flags = {
+        f"log_{name}": field.replace(name=f"log_{name}", kind=field.KEYWORD_ONLY)
+        for name, field in inspect.signature(LogReader).parameters.items()
+    }
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        reader = LogReader(*(arguments.pop(name, None) for name in flags))
+        command(**arguments, reader=reader)
+
+    own = [each for each in inspect.signature(command, eval_str=True).parameters.values() if each.name != "reader"]
+    parameters = [*own, *flags.values()]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
