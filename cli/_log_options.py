@@ -22,15 +22,17 @@ def _column(role: str, text: str) -> Any:
 
 @dataclass(frozen=True)
 class LogReader:
-    """Each field is one flag, and the argument of `read_sessions` that has its name."""
+    """Each field is one flag, and the argument of `read_log` that has its name."""
 
     session: Annotated[str | None, _column("session", "Session ids. Columns with usual names need no flag.")] = None
     visitor: Annotated[str | None, _column("visitor", "Visitor ids, to be cut into sessions at pauses.")] = None
     item: Annotated[str | None, _column("item", "Item ids.")] = None
-    time: Annotated[str | None, _column("time", "Times of the clicks. 'none' leaves a column unused.")] = None
+    time: Annotated[str | None, _column("time", "Times of the clicks; 'date,time' joins columns.")] = None
     position: Annotated[str | None, _column("position", "Numbers that order the clicks of a session.")] = None
     event: Annotated[str | None, _column("event", "Event types, such as view or purchase.")] = None
-    category: Annotated[str | None, _column("category", "Item categories.")] = None
+    category: Annotated[str | None, _column("category", "Item categories. In any of these, 'none' uses no column.")] = (
+        None
+    )
     event_types: Annotated[
         list[str] | None, _flag("--event-type", "TYPE", "Keep events of this type; repeat for more. Default: all.")
     ] = None
@@ -47,15 +49,15 @@ class LogReader:
     table: Annotated[str | None, _flag("--table", "NAME", "The table to read, given a database URL.")] = None
     query: Annotated[str | None, _flag("--query", "SQL", "The query to run, given a database URL.")] = None
 
-    def options(self, reading: "Reading | None" = None) -> dict[str, Any]:
-        """The flags that were given, over what a trained model remembers."""
-        given = {name: value for name, value in asdict(self).items() if value not in (None, [])}
-        return given if reading is None else asdict(reading) | given
+    def options(self) -> dict[str, Any]:
+        """The flags that were given."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def read(self, source: str, reading: "Reading | None" = None) -> "Sessions":
+        """`reading` is what a trained model remembers. A flag overrides it."""
         from recokit.logs import read_sessions
 
-        return read_sessions(source, **self.options(reading))
+        return read_sessions(source, reading=reading, **self.options())
 
 
 def with_log_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,23 +1,179 @@
 """From a click log to Sessions."""
 
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from recokit.arrays import offsets_of
-from recokit.sessions import Sessions
+from recokit.arrays import Ints
+from recokit.errors import RecokitError
+from recokit.logs.columns import listing
+from recokit.logs.events import Events, read_events
+from recokit.logs.ids import by_first_appearance, label
+from recokit.logs.ordering import click_order, oldest_first
+from recokit.logs.sources import Source
+from recokit.logs.times import DAY, SECOND
+from recokit.sessions import Reading, Sessions
+
+log = logging.getLogger("recokit")
+
+
+@dataclass(frozen=True)
+class Log:
+    """The sessions, and what `inspect` and `split` need to know besides."""
+
+    sessions: Sessions
+    event_types: pl.Series | None = None  # [clicks]
+    event_counts: dict[str, int] = field(default_factory=dict)  # of every type, selected or not
+    other_events: int = 0  # those of a type that was not selected
+    unusable_rows: int = 0
 
 
 def read_sessions(source: Any, **options: Any) -> Sessions:
-    """Read a CSV of `session_id,item_id,position`, or lists of items."""
+    """Read a file, folder, glob, database URL or engine, data frame, or list of sessions. `read_log` has the options.
+
+    >>> read_sessions("clicks.csv")
+    >>> read_sessions("sqlite:///shop.db", table="events", item="sku", event_types=["view"])
+    """
     if isinstance(source, Sessions):
         return source
-    if isinstance(source, list):
-        return Sessions.from_lists(source)
-    log = pl.read_csv(source, infer_schema=False).with_row_index("row")
-    log = log.sort(pl.col("row").min().over("session_id"), maintain_order=True)
-    item_ids = log["item_id"].unique(maintain_order=True)
-    runs = log["session_id"].rle().struct.unnest()
-    items = log["item_id"].cast(pl.Enum(item_ids)).to_physical().to_numpy().astype(np.int32)
-    return Sessions(item_ids.to_list(), items, offsets_of(runs["len"].to_numpy()), runs["value"])
+    is_table = isinstance(source, str | bytes | os.PathLike | Mapping) or hasattr(type(source), "columns")
+    if is_table or not isinstance(source, Iterable):
+        return read_log(source, **options).sessions
+    sessions = Sessions.from_lists(map(_not_a_record, source))
+    if not len(sessions):
+        raise RecokitError("there are no clicks in these sessions: give lists of item ids, such as [['a', 'b']]")
+    return sessions
+
+
+def _not_a_record(session: Any) -> Any:
+    if isinstance(session, Mapping):  # its keys would be taken for items
+        raise RecokitError("a session is a list of item ids: pass a list of records as polars.DataFrame(records)")
+    return session
+
+
+def read_log(
+    source: Any,
+    *,
+    session: str | None = None,
+    visitor: str | None = None,
+    item: str | None = None,
+    time: str | None = None,
+    position: str | None = None,
+    event: str | None = None,
+    category: str | None = None,
+    event_types: Iterable[str] | None = None,
+    idle_minutes: float | None = None,
+    reading: Reading | None = None,
+    time_format: str | None = None,
+    column_names: Sequence[str] | None = None,
+    encoding: str = "utf-8",
+    table: str | None = None,
+    query: str | None = None,
+) -> Log:
+    """`session` to `category` name columns. `reading`, which a model remembers, is the default of the two before it."""
+    flags = {
+        "session": session,
+        "visitor": visitor,
+        "item": item,
+        "time": time,
+        "position": position,
+        "event": event,
+        "category": category,
+    }
+    reading = reading or Reading()
+    idle_minutes = reading.idle_minutes if idle_minutes is None else idle_minutes
+    if not 0 < idle_minutes < np.inf:
+        raise RecokitError(f"--idle-minutes must be a number above 0, not {idle_minutes}")
+    if isinstance(column_names, str):
+        column_names = column_names.split(",")
+    asked = tuple(map(str, [event_types] if isinstance(event_types, str) else event_types or ()))
+
+    flagged = [name for name in flags.values() if name]
+    events = read_events(Source(source, encoding, table, query, column_names, flagged), flags, time_format)
+    if asked and "event" not in events.rows:
+        raise RecokitError("--event-type needs a column of event types: name it with --event-column")
+    selected = asked or reading.event_types
+    rows, counts = events.rows, _event_counts(events)
+    if selected and "event" in rows:
+        rows, selected = _select(events, selected)
+
+    owner = "session" if "session" in rows else "visitor"
+    order, offsets, session_ids = _cut(rows, owner, events.texts[owner], idle_minutes)
+    items, used = by_first_appearance(rows["item"].to_numpy()[order], len(events.texts["item"]))
+    sessions = Sessions(
+        item_ids=events.texts["item"].gather(used).to_list(),
+        items=items,
+        offsets=offsets,
+        session_ids=session_ids.alias("session_id"),
+        times=_seconds(rows["time"].to_numpy()[order]) if "time" in rows else None,
+        categories=_categories(events, used) if "category" in rows else None,
+        reading=Reading(float(idle_minutes), selected),
+    )
+    types = _named(rows["event"].gather(order), events.texts["event"]) if "event" in rows else None
+    return Log(sessions, types, counts, len(events.rows) - len(rows), events.unusable)
+
+
+def _seconds(nanoseconds: Ints) -> Any:
+    # By way of microseconds, which a float holds exactly, so that 1396860669.277 comes back as it was written.
+    nanoseconds //= 1000
+    return nanoseconds / 1e6
+
+
+def _named(codes: pl.Series, texts: pl.Series) -> pl.Series:
+    return texts.cast(pl.Enum(texts)).gather(codes.replace(-1, None))
+
+
+def _event_counts(events: Events) -> dict[str, int]:
+    if "event" not in events.rows:
+        return {}
+    counts = np.bincount(events.rows["event"].to_numpy() + 1)[1:]
+    pairs = zip(events.texts["event"], counts.tolist(), strict=False)
+    return dict(sorted((pair for pair in pairs if pair[1]), key=lambda pair: (-pair[1], pair[0])))
+
+
+def _select(events: Events, asked: tuple[str, ...]) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """(the rows of these types in any letter case, the types with every spelling that the stream should accept)"""
+    written, wanted = events.texts["event"].to_list(), set(map(label, asked))
+    codes = [code for code, name in enumerate(written) if label(name) in wanted]
+    rows = events.rows.filter(pl.col("event").is_in(codes))
+    present = listing(list(_event_counts(events))[:20])
+    if rows.is_empty():
+        raise RecokitError(f"no event is of type {listing(asked)}: give --event-type one of {present}")
+    if absent := wanted - set(map(label, written)):
+        log.warning(f"no event is of type {listing(sorted(absent))}; the log has {present}")
+    log.info(f"kept the {len(rows):,} of {len(events.rows):,} events that are of type {listing(asked)}")
+    return rows, tuple(dict.fromkeys([*asked, *sorted(written[code] for code in codes)]))
+
+
+def _cut(rows: pl.DataFrame, owner: str, names: pl.Series, idle_minutes: float) -> tuple[Ints, Ints, pl.Series]:
+    """(the row of each click, the offsets of the sessions, their ids)"""
+    order = click_order(rows, owner)
+    owners = rows[owner].to_numpy()[order]
+    times = rows["time"].to_numpy() if "time" in rows else None
+    begins = np.append(True, owners[1:] != owners[:-1])
+    if owner == "visitor" and times is not None:
+        if not (times % DAY).any():
+            log.warning("the times are whole days, so each of a visitor's days is one session")
+        begins[1:] |= np.diff(times[order]) > idle_minutes * 60 * SECOND
+    starts = np.flatnonzero(begins)
+    sessions, offsets = oldest_first(order, starts, times)
+    owners = owners[starts]
+    ids = names.gather(owners[sessions])
+    if owner == "visitor":
+        visits = np.arange(len(starts)) - np.searchsorted(owners, owners) + 1
+        ids = ids + "#" + pl.Series(visits[sessions]).cast(pl.String)
+        log.info(f"cut each visitor's clicks into sessions at pauses of over {idle_minutes:g} minutes")
+    return order, offsets, ids
+
+
+def _categories(events: Events, used: Ints) -> list[str | None]:
+    """Each item's category is the last one that the file gives it."""
+    items, categories = events.rows["item"].to_numpy(), events.rows["category"].to_numpy()
+    latest = np.full(len(events.texts["item"]), -1, np.int32)
+    latest[items[categories >= 0]] = categories[categories >= 0]
+    return _named(pl.Series(latest[used]), events.texts["category"]).to_list()
