@@ -40,7 +40,7 @@ def _grouped(codes: Ints) -> Ints:
 
 
 def _stable_order(values: Ints) -> Ints:
-    return pl.select(pl.arg_sort_by(pl.Series(values), maintain_order=True)).to_series().to_numpy()
+    return pl.DataFrame({"key": values}).select(pl.arg_sort_by("key", maintain_order=True)).to_series().to_numpy()
 
 
 def oldest_first(order: Ints, starts: Ints, times: Ints | None) -> tuple[Ints, Ints]:
