@@ -28,9 +28,13 @@ class Catalogue:
         return row
 
     def adopt(self, sessions: Sessions) -> Sessions:
-        """Add the sessions' items, and return the same sessions with catalogue rows as their `items`."""
+        """Add the sessions' items, then `locate` them."""
         codes, first_click = np.unique(sessions.items, return_index=True)
-        rows = np.zeros(len(sessions.item_ids), np.int32)
         for code in codes[np.argsort(first_click)].tolist():
-            rows[code] = self.add(sessions.item_ids[code])
+            self.add(sessions.item_ids[code])
+        return self.locate(sessions)
+
+    def locate(self, sessions: Sessions) -> Sessions:
+        """The same sessions with catalogue rows as their `items`, and -1 for the ids that it lacks."""
+        rows = np.array([self.rows.get(item, -1) for item in sessions.item_ids], np.int32)
         return replace(sessions, item_ids=list(self.ids), items=rows[sessions.items], categories=None)

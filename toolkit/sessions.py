@@ -66,6 +66,10 @@ class Sessions:
         kept = np.flatnonzero(lengths)
         return cls(list(codes), items, offsets_of(lengths[kept]), pl.Series(kept).cast(pl.String))
 
+    @classmethod
+    def from_arrays(cls, item_ids: list[str], items: Ints, offsets: Ints) -> "Sessions":
+        return cls(item_ids, items, offsets, pl.Series(np.arange(len(offsets) - 1)).cast(pl.String))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -106,3 +110,17 @@ class Sessions:
         """(the older sessions, the `newest` ones)"""
         order, cut = np.arange(len(self)), max(0, len(self) - newest)
         return self.take(order[:cut]), self.take(order[cut:])
+
+    def sample(self, examples: int, rng: np.random.Generator) -> "Sessions":
+        """Whole sessions drawn at random until they hold about this many examples, in their order."""
+        drawn = rng.permutation(len(self))
+        return self.take(np.sort(drawn[: np.searchsorted(np.cumsum(self.lengths[drawn] - 1), examples) + 1]))
+
+    def prefixes(self, max_clicks: int, size: int) -> Iterator[tuple[Ints, Ints, Ints]]:
+        """Every example, `size` at a time: (its latest clicks as a ragged array, their offsets, the next click)."""
+        starts = np.repeat(self.offsets[:-1], self.lengths - 1)
+        ends = ranges(self.offsets[:-1] + 1, self.lengths - 1)
+        for first in range(0, len(ends), size):
+            end = ends[first : first + size]
+            lengths = np.minimum(end - starts[first : first + size], max_clicks)
+            yield self.items[ranges(end - lengths, lengths)], offsets_of(lengths), self.items[end]

@@ -1,0 +1,20 @@
+"""A recurrent encoder, as in GRU4Rec (Hidasi et al., 2016)."""
+
+from pydantic import Field
+
+from recokit.backend import keras
+from recokit.contracts import Config, Encoder
+
+
+class GRUConfig(Config):
+    layers: int = Field(1, ge=1, le=8)
+    """Stacked GRU layers."""
+
+
+class GRU(Encoder):
+    """Stock Keras GRU layers."""
+
+    config: GRUConfig
+
+    def build(self, width: int, max_clicks: int) -> keras.Layer:
+        return keras.Sequential([keras.layers.GRU(width, return_sequences=True) for _ in range(self.config.layers)])

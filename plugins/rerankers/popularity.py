@@ -1,0 +1,14 @@
+"""The baseline that ignores the session."""
+
+import numpy as np
+
+from recokit.arrays import Floats
+from recokit.contracts import Reranker
+from recokit.shortlist import Shortlist
+
+
+class Popularity(Reranker):
+    """The items that the most sessions clicked."""
+
+    def score(self, shortlist: Shortlist) -> Floats:
+        return np.log(shortlist["popularity"] + 1e-9)

@@ -1,0 +1,25 @@
+"""Chooses where training runs."""
+
+import os
+from functools import cache
+
+from recokit.backend import tf
+
+
+def strategy() -> tf.distribute.Strategy:
+    """The caller's strategy scope, else the workers in TF_CONFIG, else every GPU, else the default device."""
+    return tf.distribute.get_strategy() if tf.distribute.has_strategy() else _from_environment()
+
+
+def is_chief() -> bool:
+    """Only one of several workers writes files."""
+    return bool(strategy().extended.should_checkpoint) if os.environ.get("TF_CONFIG") else True
+
+
+@cache
+def _from_environment() -> tf.distribute.Strategy:
+    if os.environ.get("TF_CONFIG"):
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    if len(tf.config.list_logical_devices("GPU")) > 1:
+        return tf.distribute.MirroredStrategy()
+    return tf.distribute.get_strategy()

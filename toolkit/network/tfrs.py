@@ -1,0 +1,41 @@
+"""TensorFlow Recommenders, imported without changing what `tf.keras` means in the user's program.
+
+It needs `tf.keras` to be Keras 2, and uses the name at call time too. So its modules are given a view of
+TensorFlow in which that holds, and everyone else keeps the real one.
+"""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import tf_keras
+
+from recokit.backend import tf
+
+
+class _WithKeras2(ModuleType):
+    keras = tf_keras
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(tf, name)
+
+
+def _import() -> Any:
+    sys.modules["tensorflow"] = _WithKeras2("tensorflow")
+    try:
+        return import_module("tensorflow_recommenders")
+    finally:
+        sys.modules["tensorflow"] = tf
+
+
+tfrs = _import()
+
+
+def retrieval_task() -> Any:
+    """In-batch softmax that returns each example's loss."""
+    return tfrs.tasks.Retrieval(loss=lambda y_true, y_pred, sample_weight: _cross_entropy(y_true, y_pred))
+
+
+def _cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    return tf.nn.softmax_cross_entropy_with_logits(labels, logits)

@@ -1,0 +1,166 @@
+"""Merges candidates by row and gives each its features. Training and serving both come through here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from recokit.arrays import Floats, Ints, Mask
+from recokit.counts import FIRST_SEEN, LAST_SEEN, RING, SESSIONS, SINCE_START, TREND_SPANS, TRAINED, TRENDS, Tables, record
+from recokit.votes import AHEAD, LIVE, NEIGHBOURS, ROW, VOTES, WITH_LATELY, Tally, clear, count_votes, slot_for
+
+FEATURES = (
+    *VOTES,
+    "popularity",  # sessions that clicked the candidate
+    "trend_slow",  # the same, fading over a quarter of the training log
+    "trend",  # over a sixteenth
+    "trend_fast",  # over a sixty-fourth
+    "idle",  # clicks since it was last clicked, in thousandths of the training log
+    "age",  # and since it was first clicked
+    "repeats",  # its clicks in this session
+    "recency",  # 1 if it is the last click, 1/2 if the one before, and so on
+    "length",  # clicks in this session
+    "repeat_share",  # share of them that were repeats
+    "voters",  # sessions that voted through the last click
+    "last_popularity",  # sessions that clicked the last item
+    "last_trained",  # and how many of them the model was trained on
+    "match",  # the network's logit, less the log-sum-exp over the shortlist
+    "boost",  # what the copy head adds to that for an item already clicked
+    "logit",  # the network's logit as it is
+    "like_last",  # dot product with the last item's vector
+    "like_previous",  # and with the one before
+    "confidence",  # the network's best probability on this shortlist
+)
+COLUMN = {name: column for column, name in enumerate(FEATURES)}
+POPULARITY, TREND, _, _, IDLE, AGE, REPEATS, RECENCY = range(len(VOTES), COLUMN["length"])
+LENGTH, REPEAT_SHARE, VOTERS, LAST_POPULARITY, LAST_TRAINED = range(COLUMN["length"], COLUMN["match"])
+MATCH, BOOST, LOGIT, LIKE_LAST, LIKE_PREVIOUS, CONFIDENCE = range(COLUMN["match"], len(FEATURES))
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """`shortlist["follows"]` is one of FEATURES, as [sessions, candidates]."""
+
+    rows: Ints  # [sessions, candidates], -1 where there is none
+    features: Floats  # [sessions, features, candidates]
+    cold: Mask  # [sessions]: the model was trained on none of the session's items
+
+    def __getitem__(self, feature: str) -> Floats:
+        return self.features[:, COLUMN[feature]]
+
+    @property
+    def network(self) -> Floats:
+        """The first stage's log-probabilities."""
+        return self["match"] + self["boost"]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def add_counts(
+    tables: Tables, now: int, clicks: Ints, offsets: Ints, before: Ints, retrieved: Ints, allowed: Mask,
+    neighbours: int, tally: Tally, rows: Ints, features: Floats,
+) -> int:  # fmt: skip
+    """Fill `rows` with retrieved, own and related items, and `features` with all that the network does not give.
+
+    Where `before` is above -2 the session's last click is learned first. Returns the new `now`.
+    """
+    slot_of, marks, votes, _ = tally
+    stats, width = tables.items, rows.shape[1]
+    strength = np.zeros(width, np.float32)
+    for session in range(len(rows)):
+        own, chosen, out = clicks[offsets[session] : offsets[session + 1]], rows[session], features[session]
+        own_visit = -1
+        if before[session] >= -1:
+            record(tables, now, own[-1], before[session])
+            own_visit = now - tables.ring[now % RING, SINCE_START]
+            now += 1
+
+        size = 0
+        for source in (retrieved[session], own):
+            for row in source:
+                if row >= 0 and slot_of[row] == 0 and _qualifies(stats, allowed, row):
+                    slot_for(slot_of, marks, votes, row)  # so the slot of column c is c + 1
+                    chosen[size] = row
+                    size += 1
+        voters = count_votes(tables, now, own, own_visit, neighbours, tally)
+        fixed = size
+        for slot in range(fixed + 1, marks[0, ROW] + 1):  # keep the strongest related items, by insertion
+            pull = votes[slot, NEIGHBOURS] + votes[slot, AHEAD] + 4 * (votes[slot, WITH_LATELY] + votes[slot, LIVE])
+            if pull == 0 or fixed == width or (size == width and pull <= strength[-1]):
+                continue
+            if _qualifies(stats, allowed, marks[slot, ROW]):
+                size = min(size + 1, width)
+                at = size - 1
+                while at > fixed and strength[at - 1] < pull:
+                    strength[at], chosen[at] = strength[at - 1], chosen[at - 1]
+                    at -= 1
+                strength[at], chosen[at] = pull, marks[slot, ROW]
+
+        for column in range(size):
+            row = chosen[column]
+            out[POPULARITY, column] = stats[row, SESSIONS]
+            if not neighbours:
+                continue
+            for vote in range(len(VOTES)):
+                out[vote, column] = votes[slot_of[row], vote]
+            idle = (now - stats[row, LAST_SEEN]) / tables.horizon
+            for i in range(len(TREND_SPANS)):
+                out[TREND + i, column] = stats[row, TRENDS + i] * np.exp(np.float32(-min(idle / TREND_SPANS[i], 20)))
+            # Capped, so that a model that is retrained for years still sees what its reranker was fitted on.
+            out[IDLE, column] = 1000 * min(idle, 1)
+            out[AGE, column] = 1000 * min((now - stats[row, FIRST_SEEN]) / tables.horizon, 1)
+        repeats = 0
+        for click, row in enumerate(own):
+            if row >= 0 and (column := slot_of[row] - 1) < fixed:
+                repeats += out[REPEATS, column] > 0
+                out[REPEATS, column] += 1
+                out[RECENCY, column] = 1 / (len(own) - click)
+        out[LENGTH], out[REPEAT_SHARE], out[VOTERS] = len(own), repeats / max(len(own), 1), voters
+        if len(own) and own[-1] >= 0:
+            out[LAST_POPULARITY], out[LAST_TRAINED] = stats[own[-1], SESSIONS], stats[own[-1], TRAINED]
+        clear(tally)
+    return now
+
+
+@njit(cache=True, inline="always")
+def _qualifies(stats: Floats, allowed: Mask, row: int) -> bool:
+    return bool(stats[row, SESSIONS] > 0 and (len(allowed) == 0 or allowed[row]))
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def add_network(
+    vectors: Floats, queries: Floats, clicks: Ints, offsets: Ints, boosts: Floats, rows: Ints, features: Floats
+) -> None:
+    """Fill in the network's features. `clicks` are those that it knows, and `boosts` lie beside them."""
+    for session in range(len(rows)):
+        start, end, query, out = offsets[session], offsets[session + 1], queries[session], features[session]
+        if start == end:
+            continue
+        last, previous = vectors[clicks[end - 1]], vectors[clicks[max(start, end - 2)]]
+        worst, best = np.float32(1e30), np.float32(-1e30)
+        for column, row in enumerate(rows[session]):
+            if not 0 <= row < len(vectors):
+                continue
+            vector = vectors[row]
+            logit, like_last, like_previous = vector[-1] * query[-1], np.float32(0), np.float32(0)
+            for i in range(len(vector) - 1):
+                logit += vector[i] * query[i]
+                like_last += vector[i] * last[i]
+                like_previous += vector[i] * previous[i]
+            out[LOGIT, column], out[LIKE_LAST, column], out[LIKE_PREVIOUS, column] = logit, like_last, like_previous
+            if out[REPEATS, column] and len(boosts):
+                odds = 1e-30
+                for click in range(start, end):
+                    odds += np.exp(min(boosts[click], 60)) if clicks[click] == row else 0
+                out[BOOST, column] = np.log(odds)
+            worst, best = min(worst, logit), max(best, logit + out[BOOST, column])
+        if worst == np.float32(1e30):
+            continue
+        total = np.float32(0)
+        for column, row in enumerate(rows[session]):
+            if not 0 <= row < len(vectors):
+                out[LOGIT, column] = worst  # the network has no opinion on an item that it never saw
+            else:
+                total += np.exp(out[LOGIT, column] + out[BOOST, column] - best)
+        shift = best + np.log(total)
+        for column in range(rows.shape[1]):
+            out[MATCH, column], out[CONFIDENCE, column] = out[LOGIT, column] - shift, 1 / total
