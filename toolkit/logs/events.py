@@ -3,6 +3,7 @@
 import logging
 from bisect import bisect_right
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,10 +12,10 @@ import polars as pl
 from recokit.arrays import Ints, Mask
 from recokit.errors import RecokitError
 from recokit.logs.columns import log_columns
-from recokit.logs.ids import Numbering, as_text
+from recokit.logs.ids import Numbering
 from recokit.logs.sources import Source
 from recokit.logs.tables import LINE, OVERLONG, Table
-from recokit.logs.times import SECOND, format_hint, has_day_and_month, joined, nanoseconds
+from recokit.logs.times import SECOND, both_readings, format_hint, joined
 
 log = logging.getLogger("recokit")
 
@@ -45,7 +46,7 @@ class _Collector:
     starts: list[int] = field(default_factory=list)  # the first row of each table
     batches: list[pl.DataFrame] = field(default_factory=list)
     count: int = 0
-    numberings: dict[str, Numbering] = field(default_factory=lambda: {role: Numbering() for role in _TEXT_ROLES})
+    numberings: dict[str, Numbering] = field(default_factory=dict)
     first_time: str = ""  # as it was written, for messages
     unreadable: dict[str, tuple[int, str]] = field(default_factory=dict)  # role: (how many values, the first)
 
@@ -53,6 +54,7 @@ class _Collector:
         columns = log_columns(table, self.flags)
         if not self.tables:
             self.columns = columns
+            self.numberings = {role: Numbering() for role in _TEXT_ROLES if role in columns}
             log.info(f"{table.name}: {_described(columns)}")
         elif _needed(columns) != _needed(self.columns):
             raise RecokitError(
@@ -64,27 +66,37 @@ class _Collector:
         # A time that can be read proves that a surplus separator moved no column before it.
         places = {role: table.columns.index(column) for role, column in columns.items() if role != "category"}
         anchored = max(places, key=places.__getitem__) == "time"
-        for batch in table.batches(columns):
-            self.batches.append(self._compact(batch.drop(OVERLONG, strict=False) if anchored else batch))
-            self.count += len(batch)
+        # Numbering the ids takes as long as all the rest, so it runs one batch behind on a thread of its own.
+        with ThreadPoolExecutor(1) as thread:
+            numbered: Future[None] = thread.submit(lambda: None)
+            for batch in table.batches(columns):
+                numbered.result()
+                numbered = thread.submit(self._number, batch)
+                self.batches.append(self._order_keys(batch.drop(OVERLONG, strict=False) if anchored else batch))
+                self.count += len(batch)
+            numbered.result()
 
-    def _compact(self, batch: pl.DataFrame) -> pl.DataFrame:
+    def _number(self, batch: pl.DataFrame) -> None:
+        for role, numbering in self.numberings.items():
+            numbering.add(batch[role])
+
+    def _order_keys(self, batch: pl.DataFrame) -> pl.DataFrame:
         columns = [batch[name] for name in (LINE, OVERLONG) if name in batch]
-        columns += [as_text(batch[role]).cast(self.numberings[role].dtype) for role in _TEXT_ROLES if role in batch]
         if "time" in batch:
             written = joined([column for column in batch if column.name.startswith("time")])
             self.first_time = self.first_time or str(written.drop_nulls().first() or "")
-            times = month_first = nanoseconds(written, self.time_format).alias("time")
-            if self.time_format is None and has_day_and_month(written):
-                month_first = nanoseconds(written, month_first=True)
+            times, month_first = both_readings(written, self.time_format)
+            times = times.alias("time")
             columns += [times, month_first.alias(_MONTH_FIRST)]
             self._note_unreadable(written, times.fill_null(month_first))
         if "position" in batch:
             written = batch["position"]
-            positions = written.cast(pl.Float64, strict=False)
+            positions = written.cast(pl.Int64 if written.dtype == pl.String else pl.Float64, strict=False)
             if positions.null_count() > written.null_count():
-                positions = written.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)
-            columns.append(positions.fill_nan(None))
+                # Only whole numbers, since 1.200 may be one and a fifth or twelve hundred.
+                digits = written.cast(pl.String).str.normalize("NFKC").str.strip_chars()
+                positions = digits.str.replace(r"\.00?$", "").cast(pl.Int64, strict=False)
+            columns.append(positions.cast(pl.Float64).fill_nan(None))
             self._note_unreadable(written, positions)
         return pl.DataFrame(columns)
 
@@ -103,10 +115,9 @@ class _Collector:
         rows = pl.concat(self.batches, how="diagonal", rechunk=False)
         self.batches.clear()
         texts, delimited = {}, any(table.delimited for table in self.tables)
-        for role in _TEXT_ROLES:
-            if role in rows:
-                codes, texts[role] = self.numberings.pop(role).finish(rows[role], delimited)
-                rows = rows.with_columns(pl.Series(role, codes))
+        for role in list(self.numberings):
+            codes, texts[role] = self.numberings.pop(role).finish(delimited)
+            rows = rows.with_columns(pl.Series(role, codes))
         if "time" in rows:
             rows = rows.with_columns(time=self._settled_times(rows)).drop(_MONTH_FIRST)
         faults = self._faults(rows)
@@ -170,7 +181,7 @@ class _Collector:
 
 
 def _needed(columns: dict[str, str]) -> set[str]:
-    return {role.split()[0] for role in columns} - {"category"}
+    return {role.split()[0] for role in columns}
 
 
 def _described(columns: dict[str, str]) -> str:

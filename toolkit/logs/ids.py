@@ -43,22 +43,50 @@ def cleaned(ids: pl.Series, role: str, delimited: bool) -> pl.Series:
 
 
 class Numbering:
-    """Numbers one column's texts across batches, so that each is held once."""
+    """Numbers the ids of one column, batch by batch, so that each text is held once."""
 
     def __init__(self) -> None:
-        self._categories = pl.Categories.random()
-        self.dtype = pl.Categorical(self._categories)
+        self._dtype = pl.Categorical(pl.Categories.random())
+        self._parts: list[pl.Series] = []
 
-    def finish(self, column: pl.Series, delimited: bool) -> tuple[Ints, pl.Series]:
+    def add(self, values: pl.Series) -> None:
+        # Small whole numbers need no hashing, if they are written the one plain way: 7, but not 007 or +7.
+        text = as_text(values)
+        numbers = text.cast(pl.Int32, strict=False) if text.head(9).str.contains("^[0-9]+$").all() else None
+        if numbers is not None and numbers.count() == text.count() and (text.filter(text < "1") == "0").all():
+            self._parts.append(numbers)
+        else:
+            self._parts.append(text.cast(self._dtype))
+
+    def finish(self, delimited: bool) -> tuple[Ints, pl.Series]:
         """(a code for each row, -1 where it is blank; the text of each code)"""
+        if all(part.dtype == pl.Int32 for part in self._parts) and (dense := _dense(pl.concat(self._parts))):
+            return dense
+        column = pl.concat(
+            part.cast(pl.String).cast(self._dtype) if part.dtype == pl.Int32 else part for part in self._parts
+        )
+        self._parts.clear()
         codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        written = self._categories.to_series()
+        written = pl.int_range(codes.max() + 1, dtype=pl.UInt32, eager=True).cat.to(self._dtype).cast(pl.String)
         texts = cleaned(written, column.name, delimited)
         if texts is written:
             return codes, texts
         distinct = texts.drop_nulls().unique(maintain_order=True)
         merged = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return np.append(merged, np.int32(-1))[codes], distinct
+
+
+def _dense(numbers: pl.Series) -> tuple[Ints, pl.Series] | None:
+    """Codes by table look-up, unless the numbers lie too far apart for a table."""
+    lowest, highest = numbers.min(), numbers.max()
+    if not isinstance(lowest, int) or not isinstance(highest, int) or highest - lowest > 4 * len(numbers):
+        return None
+    places = (numbers - lowest).fill_null(-1).to_numpy()
+    present = np.zeros(highest - lowest + 2, bool)  # the last place is for blanks
+    present[places] = True
+    codes = np.cumsum(present, dtype=np.int32) - 1
+    codes[-1] = -1
+    return codes[places], pl.Series(np.flatnonzero(present[:-1]) + lowest).cast(pl.String)
 
 
 def by_first_appearance(codes: Ints, count: int) -> tuple[Ints, Ints]:

@@ -32,6 +32,8 @@ def _ascending(keys: list[Ints], order: Ints, same_owner: Mask) -> bool:
 
 def _grouped(codes: Ints) -> Ints:
     """A stable argsort. Sorting plain numbers is many times faster, so each code carries its row in its low half."""
+    if (codes[1:] >= codes[:-1]).all():
+        return np.arange(len(codes), dtype=np.int32)
     packed = codes.astype(np.int64)
     packed <<= 32
     packed |= np.arange(len(codes), dtype=np.int32)
@@ -43,11 +45,10 @@ def _stable_order(values: Ints) -> Ints:
     return pl.DataFrame({"key": values}).select(pl.arg_sort_by("key", maintain_order=True)).to_series().to_numpy()
 
 
-def oldest_first(order: Ints, starts: Ints, times: Ints | None) -> tuple[Ints, Ints]:
-    """Rearrange the sessions that begin at `starts` of `order`. Returns (their old indices, the offsets)."""
+def oldest_first(order: Ints, starts: Ints, times: Ints | None) -> tuple[Ints, Ints, Ints]:
+    """Rearrange the sessions that begin at `starts` of `order`: (their old indices, the new order, the offsets)."""
     sessions = _grouped(np.minimum.reduceat(order, starts))
     if times is not None:
         sessions = sessions[_stable_order(times[order[starts[sessions]]])]
     lengths = np.diff(starts, append=len(order))[sessions]
-    order[:] = order[ranges(starts[sessions], lengths)]
-    return sessions, offsets_of(lengths)
+    return sessions, order[ranges(starts[sessions], lengths)], offsets_of(lengths)

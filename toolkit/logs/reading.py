@@ -161,7 +161,7 @@ def _cut(rows: pl.DataFrame, owner: str, names: pl.Series, idle_minutes: float) 
             log.warning("the times are whole days, so each of a visitor's days is one session")
         begins[1:] |= np.diff(times[order]) > idle_minutes * 60 * SECOND
     starts = np.flatnonzero(begins)
-    sessions, offsets = oldest_first(order, starts, times)
+    sessions, order, offsets = oldest_first(order, starts, times)
     owners = owners[starts]
     ids = names.gather(owners[sessions])
     if owner == "visitor":

@@ -56,31 +56,37 @@ def joined(parts: Sequence[pl.Series]) -> pl.Series:
     return pl.select(pl.concat_str(texts, separator=" ")).to_series()
 
 
-def nanoseconds(values: pl.Series, time_format: str | None = None, *, month_first: bool = False) -> pl.Series:
-    """Null where a value is no time. A time without a zone is taken as UTC, whatever the machine's own zone."""
+def both_readings(values: pl.Series, time_format: str | None) -> tuple[pl.Series, pl.Series]:
+    """The times if a date such as 01/02/2024 is day-first, and if it is month-first. Null where a value is no time.
+
+    A time without a zone is taken as UTC, whatever the machine's own zone.
+    """
     if values.dtype in (pl.Datetime, pl.Date):
-        return _in_range(values.dt.epoch("us"), 1000)
-    if values.dtype == pl.Duration:
-        return values.dt.total_nanoseconds()
-    if time_format not in (None, "epoch", "spreadsheet"):
-        return _formatted(values.cast(pl.String).str.strip_chars(), str(time_format))
-    if values.dtype.is_integer() or values.dtype.is_float():
-        return _from_numbers(values, time_format)
-    text = values.cast(pl.String)
-    times = _from_numbers(text, time_format)
-    if times.null_count() == text.null_count():
-        return times
-    if times.null_count() == len(text) and (form := _form_of(text.drop_nulls()[0], month_first)):
+        times = _in_range(values.dt.epoch("us"), 1000)
+    elif values.dtype == pl.Duration:
+        times = values.dt.total_nanoseconds()
+    elif time_format is not None and time_format not in ("epoch", "spreadsheet"):
+        times = _formatted(values.cast(pl.String).str.strip_chars(), time_format)
+    elif values.dtype.is_integer() or values.dtype.is_float():
+        times = _from_numbers(values, time_format)
+    else:
+        text = values.cast(pl.String)
+        times = _from_numbers(text, time_format)
+        if times.count() < text.count():
+            twofold = text.str.contains(r"^\s*\d\d?[-/.]\d").any()
+            day_first = _from_text(text, times, time_format, month_first=False)
+            return day_first, _from_text(text, times, time_format, month_first=True) if twofold else day_first
+    return times, times
+
+
+def _from_text(text: pl.Series, times: pl.Series, time_format: str | None, month_first: bool) -> pl.Series:
+    """Fill in the `times` that were not plain numbers."""
+    if not times.count() and (form := _form_of(text.drop_nulls()[0], month_first)):
         times = _formatted(text, form[1])  # as a rule, every time is written like the first
     pending = (times.is_null() & text.is_not_null()).arg_true()
-    if len(pending):
-        times = times.scatter(pending, _from_mixed(text.gather(pending).str.strip_chars(), time_format, month_first))
-    return times
-
-
-def has_day_and_month(values: pl.Series) -> bool:
-    """Whether reading these month-first could make a difference."""
-    return values.dtype == pl.String and bool(values.str.contains(r"^\s*\d\d?[-/.]\d").any())
+    if not len(pending):
+        return times
+    return times.clone().scatter(pending, _from_mixed(text.gather(pending).str.strip_chars(), time_format, month_first))
 
 
 def format_hint(value: str, *, month_first: bool) -> str | None:
@@ -131,13 +137,14 @@ def _from_numbers(values: pl.Series, time_format: str | None) -> pl.Series:
         return _in_range(((numbers - 25_569) * 86_400e3).round(), 10**6)  # days since 30 December 1899
     if time_format is None and (compact := _from_compact(numbers)) is not None:
         return compact
-    times, size = _in_range(numbers, 1), numbers.abs()
-    for ticks in reversed(_TICKS_PER_SECOND):
-        if (fits := size < _EPOCH_LIMIT * ticks).all():
-            times = _in_range(numbers, SECOND // ticks)
-        elif fits.any():
-            times = _in_range(numbers, SECOND // ticks).zip_with(fits.fill_null(False), times)
-    return times
+    size = numbers.abs()
+    times = pl.repeat(None, len(numbers), dtype=pl.Int64, eager=True)
+    for ticks in _TICKS_PER_SECOND:
+        if (fits := size < _EPOCH_LIMIT * ticks).any():
+            times = times.fill_null(_in_range(numbers.set(~fits.fill_null(False), None), SECOND // ticks))
+        if fits.all():
+            return times
+    return times.fill_null(_in_range(numbers, 1))
 
 
 def _from_compact(numbers: pl.Series) -> pl.Series | None:
@@ -151,8 +158,7 @@ def _from_compact(numbers: pl.Series) -> pl.Series | None:
 def _in_range(numbers: pl.Series, tick: int) -> pl.Series:
     """Ticks of so many nanoseconds. Placeholders such as the year 9999 become null, where they would overflow."""
     ticks, limit = pl.first(), _LATEST // tick
-    return (
-        numbers.to_frame()
-        .select(pl.when(ticks.is_between(-limit // 4, limit)).then(ticks * tick).cast(pl.Int64, strict=False))
-        .to_series()
-    )
+    valid = pl.when(ticks.is_between(-limit // 4, limit)).then(ticks)
+    if numbers.dtype.is_float() and tick >= 1000:
+        valid, tick = (valid * (tick // 1000)).round(), 1000  # a float is good to the microsecond
+    return numbers.to_frame().select(valid.cast(pl.Int64) * tick).to_series()
