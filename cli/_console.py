@@ -1,7 +1,8 @@
 """Results go to standard output and progress to standard error. Ids are printed as text, never as markup."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -22,3 +23,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in rows:
         table.add_row(*map(str, row))
     out.print(table)
+
+
+def print_accuracy(results: Mapping[str, Mapping[str, Any]], k: int) -> None:
+    names = [f"{metric}@{k}" for metric in ("P", "MRR", "NDCG")]
+    rows = [[label, f"{row['examples']:,}", *(f"{row[name]:.2f}" for name in names)] for label, row in results.items()]
+    print_table(["", "examples", *names], rows)

@@ -27,6 +27,9 @@ class Catalogue:
             self.ids.append(item)
         return row
 
+    def known(self, items: Iterable[str]) -> set[int]:
+        return {self.rows[item] for item in items if item in self.rows}
+
     def adopt(self, sessions: Sessions) -> Sessions:
         """Add the sessions' items, then `locate` them."""
         codes, first_click = np.unique(sessions.items, return_index=True)

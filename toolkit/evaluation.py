@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recokit.arrays import Floats, Ints
+from recokit.counts import Counts
 from recokit.errors import RecokitError
 from recokit.filters import SEEN_CLICKS
 from recokit.pipeline import Pipeline
@@ -35,6 +36,23 @@ def merit(ranks: Ints) -> Floats:
     """What validation compares, for each example: its share of P@20 plus MRR@20."""
     gain = gains(ranks, 20)
     return gain["P@20"] + gain["MRR@20"]
+
+
+def standing(ranks: Ints, other: Ints) -> int:
+    """1 if `ranks` beats `other` on the same examples by more than a standard error, -1 if it loses so, else 0."""
+    gain = merit(ranks) - merit(other)
+    return int(np.sign(gain.mean())) if abs(gain.mean()) > gain.std() / len(gain) ** 0.5 else 0
+
+
+def sentence(ranks: Ints) -> str:
+    return "P@20 {P@20:.2f}, MRR@20 {MRR@20:.2f}".format(**metrics(ranks))
+
+
+def popular_ranks(counts: Counts, sessions: Sessions, k: int = 20) -> Ints:
+    """[examples], if every answer were the most popular items."""
+    ranks = np.zeros(len(counts.popular) + 1, np.int32)  # the spare place is for -1
+    ranks[counts.popular[:k]] = 1 + np.arange(len(counts.popular[:k]))
+    return ranks[np.delete(sessions.items, sessions.offsets[:-1])]
 
 
 def held_out_ranks(pipeline: Pipeline, sessions: Sessions, k: int = 20) -> Ints:
@@ -66,10 +84,15 @@ class Outcome:
         }
 
 
-def score(model: "Recommender", sessions: Sessions, k: int = 20, replay: bool = False, **filters: Any) -> Outcome:
-    """Call `recommend_batch` on every prefix. With `replay`, a copy of the model learns each click as it goes."""
+def require_examples(sessions: Sessions) -> Sessions:
     if not sessions.examples:
         raise RecokitError("there is nothing to evaluate: no session has a second click")
+    return sessions
+
+
+def score(model: "Recommender", sessions: Sessions, k: int = 20, replay: bool = False, **filters: Any) -> Outcome:
+    """Call `recommend_batch` on every prefix. With `replay`, a copy of the model learns each click as it goes."""
+    require_examples(sessions)
     ids = np.array(sessions.item_ids, object)[sessions.items]
     owners = np.repeat(np.arange(len(sessions)), sessions.lengths)
     has_next = np.append(owners[1:] == owners[:-1], False)

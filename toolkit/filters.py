@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from recokit.errors import RecokitError
-from recokit.rules import Rules
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # so that `recokit --help` does not wait for NumPy and Polars
     from recokit.items import ItemTable
+    from recokit.rules import Rules
 
 SEEN_CLICKS = 1000  # exclude="seen" looks this far back
 
@@ -27,12 +27,14 @@ class Filters:
 
         return None if self.items is None else read_items(self.items, table=self.items_table)
 
-    def rules_from(self, table: "ItemTable | None") -> Rules | None:
+    def rules_from(self, table: "ItemTable | None") -> "Rules | None":
+        from recokit.rules import Rules
+
         if table is not None:
             return table.rules(self.categories, self.block, self.allow)
         if self.categories:
             raise RecokitError("a category needs an item table that lists categories: add --items")
         return Rules(self.block, self.allow) if self.block or self.allow is not None else None
 
-    def rules(self) -> Rules | None:
+    def rules(self) -> "Rules | None":
         return self.rules_from(self.table())

@@ -1,7 +1,7 @@
 """The one path from clicks to ranked items, in catalogue rows. Every interface and every evaluation runs it."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -99,6 +99,18 @@ class Pipeline:
             chances = (prior * chances + votes) / (prior + votes.sum(axis=1, keepdims=True))
         chances[missing] = -1
         return chances  # type: ignore[no-any-return]
+
+    def searching_exactly(self) -> Self:
+        """For validation while the vectors still change, when an index would not repay its building."""
+        if self.network:
+            from recokit.search import ExactRetriever
+
+            self.retriever = ExactRetriever()
+            self.retriever.index(self.network.vectors, self.network.vectors[:0], 1)
+        return self
+
+    def warm_up(self) -> None:
+        self.counts.learn(np.zeros(0, np.int32), np.zeros(0, np.int64))
 
     def _scratch(self, candidates: int) -> Tally:
         needed = (len(self.counts.tables.items), candidates, self.recipe.shortlist.neighbours)

@@ -12,9 +12,9 @@ from recokit.settings import SECTIONS, NetworkConfig, Settings, ShortlistConfig,
 @dataclass(frozen=True)
 class Recipe:
     seed: int
-    embedder: Embedder
-    encoder: Encoder | None  # None for a baseline, which has no network
-    retriever: Retriever
+    embedder: Embedder | None  # these three are None for a baseline, which has no network
+    encoder: Encoder | None
+    retriever: Retriever | None
     reranker: Reranker | None
     network: NetworkConfig
     training: TrainingConfig
@@ -27,7 +27,9 @@ class Recipe:
         sections: dict[str, Any] = {
             name: config.parse(settings.get(name, {}), name) for name, config in SECTIONS.items()
         }
-        recipe = cls(seed, **{kind: create(kind, settings[kind]) for kind in KINDS}, **sections)
+        encoder = create("encoder", settings["encoder"])
+        embedder, retriever = (encoder and create(kind, settings[kind]) for kind in ("embedder", "retriever"))
+        recipe = cls(seed, embedder, encoder, retriever, create("reranker", settings["reranker"]), **sections)
         if recipe.encoder is None and (recipe.reranker is None or recipe.reranker.learns):
             raise RecokitError("with no encoder the reranker must be a baseline: popularity, item-knn or session-knn")
         return recipe

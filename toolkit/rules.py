@@ -32,7 +32,7 @@ class Rules:
         if mask is None:
             mask = np.full(len(catalogue), self.allow is None)
             for items, verdict in ((self.allow or (), True), (self.block, False)):
-                mask[[catalogue.rows[item] for item in items if item in catalogue.rows]] = verdict
+                mask[list(catalogue.known(items))] = verdict
         elif len(mask) < len(catalogue):
             mask = np.append(mask, [self.permits(item) for item in catalogue.ids[len(mask) :]])
         self._masks[catalogue] = mask

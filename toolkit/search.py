@@ -5,8 +5,19 @@ from numba import njit
 
 from recokit.arrays import Floats, Ints, Mask
 from recokit.backend import tf
+from recokit.contracts import Retriever
 
 SCORES_AT_ONCE = 2**22
+
+
+class ExactRetriever(Retriever):
+    """The true nearest items, at a cost that grows with the catalogue."""
+
+    def index(self, vectors: Floats, queries: Floats, count: int) -> None:
+        self._search = ExactSearch(vectors)
+
+    def search(self, queries: Floats, count: int, allowed: Mask | None = None) -> Ints:
+        return self._search(queries, count, allowed)
 
 
 class ExactSearch:

@@ -90,6 +90,11 @@ class Sessions:
         return len(self.items) - len(self)
 
     @property
+    def until(self) -> float | None:
+        """The time of the last click."""
+        return None if self.times is None else float(self.times.max())
+
+    @property
     def click_limit(self) -> int:
         """The most clicks of one session that training reads, so that a bot cannot outweigh the visitors."""
         return max(200, 20 * int(np.quantile(self.lengths, 0.5, method="lower"))) if len(self) else 0
@@ -111,6 +116,11 @@ class Sessions:
         order, cut = np.arange(len(self)), max(0, len(self) - newest)
         return self.take(order[:cut]), self.take(order[cut:])
 
+    def then(self, later: "Sessions") -> "Sessions":
+        """The clicks of both, which must number their items alike."""
+        offsets = offsets_of(np.append(self.lengths, later.lengths))
+        return Sessions.from_arrays(later.item_ids, np.append(self.items, later.items), offsets)
+
     def sample(self, examples: int, rng: np.random.Generator) -> "Sessions":
         """Whole sessions drawn at random until they hold about this many examples, in their order."""
         drawn = rng.permutation(len(self))
@@ -118,9 +128,11 @@ class Sessions:
 
     def prefixes(self, max_clicks: int, size: int) -> Iterator[tuple[Ints, Ints, Ints]]:
         """Every example, `size` at a time: (its latest clicks as a ragged array, their offsets, the next click)."""
-        starts = np.repeat(self.offsets[:-1], self.lengths - 1)
         ends = ranges(self.offsets[:-1] + 1, self.lengths - 1)
         for first in range(0, len(ends), size):
-            end = ends[first : first + size]
-            lengths = np.minimum(end - starts[first : first + size], max_clicks)
-            yield self.items[ranges(end - lengths, lengths)], offsets_of(lengths), self.items[end]
+            yield *self.endings(ends[first : first + size], max_clicks), self.items[ends[first : first + size]]
+
+    def endings(self, ends: Ints, max_clicks: int) -> tuple[Ints, Ints]:
+        """For each place in `items`, its session's latest clicks before that place, as a ragged array."""
+        lengths = np.minimum(ends - self.offsets[np.searchsorted(self.offsets, ends) - 1], max_clicks)
+        return self.items[ranges(ends - lengths, lengths)], offsets_of(lengths)

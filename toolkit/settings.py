@@ -85,6 +85,9 @@ PRESETS: dict[str, Settings] = {
         "training": {"negatives": 8192, "epochs": 6},
         "shortlist": {"retrieved": 96, "neighbours": 500},
     },
+    "popularity": {"encoder": "none", "reranker": "popularity", "shortlist": {"neighbours": 4}},
+    "item-knn": {"encoder": "none", "reranker": "item-knn", "shortlist": {"related": 200, "neighbours": 1000}},
+    "session-knn": {"encoder": "none", "reranker": "session-knn", "shortlist": {"related": 100, "neighbours": 500}},
 }
 
 

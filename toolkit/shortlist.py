@@ -110,7 +110,8 @@ def add_counts(
             out[AGE, column] = 1000 * min((now - stats[row, FIRST_SEEN]) / tables.horizon, 1)
         repeats = 0
         for click, row in enumerate(own):
-            if row >= 0 and (column := slot_of[row] - 1) < fixed:
+            column = slot_of[row] - 1
+            if row >= 0 and column < fixed:
                 repeats += out[REPEATS, column] > 0
                 out[REPEATS, column] += 1
                 out[RECENCY, column] = 1 / (len(own) - click)
@@ -121,7 +122,7 @@ def add_counts(
     return now
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, forceinline=True)
 def _qualifies(stats: Floats, allowed: Mask, row: int) -> bool:
     return bool(stats[row, SESSIONS] > 0 and (len(allowed) == 0 or allowed[row]))
 

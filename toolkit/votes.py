@@ -59,7 +59,7 @@ def new_tally(items: int, candidates: int, neighbours: int) -> Tally:
     )
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, forceinline=True)
 def slot_for(slot_of: Ints, marks: Ints, votes: Floats, row: int) -> int:
     slot: int = slot_of[row]
     if slot == 0:
@@ -84,8 +84,8 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
     """Tally the votes for one session, and return how many sessions voted for its last click."""
     ring, (slot_of, marks, votes, window) = tables.ring, tally
     for back in range(len(clicks) - 1, -1, -1):  # the latest click of an item sets its weight
-        if (row := clicks[-1 - back]) >= 0:
-            votes[slot_for(slot_of, marks, votes, row), WEIGHT] = 1 / (1 + 0.5 * back)
+        if clicks[-1 - back] >= 0:
+            votes[slot_for(slot_of, marks, votes, clicks[-1 - back]), WEIGHT] = 1 / (1 + 0.5 * back)
     previous = clicks[-2] if len(clicks) > 1 else -1
     voters = sources = stamp = 0
     for back in range(len(clicks)):
@@ -107,7 +107,9 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
                 for link, column, sign in ((AFTER, AFTER_STAMP, 1), (BEFORE, BEFORE_STAMP, -1)):
                     near, distance = at, 0
                     for _ in range(REACH):
-                        if (step := ring[near % RING, link]) == 0 or now - (near := near + sign * step) >= RING:
+                        step = ring[near % RING, link]
+                        near += sign * step
+                        if step == 0 or now - near >= RING:
                             break
                         row, distance = ring[near % RING, ITEM], distance + sign
                         slot = slot_for(slot_of, marks, votes, row)

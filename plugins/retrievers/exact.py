@@ -1,15 +1,7 @@
 """Scores every item."""
 
-from recokit.arrays import Floats, Ints, Mask
-from recokit.contracts import Retriever
-from recokit.search import ExactSearch
+from recokit.search import ExactRetriever
 
 
-class Exact(Retriever):
-    """The true nearest items, at a cost that grows with the catalogue."""
-
-    def index(self, vectors: Floats, queries: Floats, count: int) -> None:
-        self._search = ExactSearch(vectors)
-
-    def search(self, queries: Floats, count: int, allowed: Mask | None = None) -> Ints:
-        return self._search(queries, count, allowed)
+class Exact(ExactRetriever):
+    """The true nearest items, at a cost that grows with the catalogue. Validation uses the same search."""

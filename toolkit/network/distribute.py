@@ -11,11 +11,6 @@ def strategy() -> tf.distribute.Strategy:
     return tf.distribute.get_strategy() if tf.distribute.has_strategy() else _from_environment()
 
 
-def is_chief() -> bool:
-    """Only one of several workers writes files."""
-    return bool(strategy().extended.should_checkpoint) if os.environ.get("TF_CONFIG") else True
-
-
 @cache
 def _from_environment() -> tf.distribute.Strategy:
     if os.environ.get("TF_CONFIG"):

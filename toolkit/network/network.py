@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from recokit.arrays import Floats, Ints, padded
+from recokit.arrays import Floats, Ints, Mask, padded
 from recokit.backend import keras, seeded, tf
 from recokit.contracts import Encoder
 from recokit.errors import RecokitError
 from recokit.network.head import CosineHead, DotHead
+from recokit.search import ExactSearch
 from recokit.settings import NetworkConfig
 
 CALL_COST = 200  # a call to TensorFlow costs about as much as this many padded clicks
@@ -66,6 +67,7 @@ class Network:
         self.tower = Tower(config, encoder, seed)
         self.vectors = self.tower.head.items(vectors).numpy()  # [items, width + 1]; the last column is the bias
         self.inertia = np.zeros((len(vectors), 1), np.float32)  # Adagrad's sums, for a later fit to go on from
+        self._directions: ExactSearch | None = None
 
     def encode(self, clicks: Ints, offsets: Ints) -> tuple[Floats, Floats]:
         """(queries [sessions, width + 1], boosts [clicks]). An empty session's query is zero."""
@@ -92,16 +94,41 @@ class Network:
         )
         return lambda *arrays: [result.numpy() for result in graph(*map(tf.constant, arrays))]
 
+    def neighbours(self, row: int, count: int, allowed: Mask | None) -> tuple[Ints, Floats]:
+        """(rows, cosines), each [1, at most count]."""
+        if self._directions is None:
+            self._directions = ExactSearch(tf.math.l2_normalize(self.vectors[:, :-1], axis=-1).numpy())
+        search, allowed = self._directions, None if allowed is None else allowed[: len(self.vectors)]
+        count = min(count, len(self.vectors) if allowed is None else int(np.count_nonzero(allowed)))
+        rows = search(search.vectors[row : row + 1], count, allowed)
+        return rows, search.vectors[rows] @ search.vectors[row]
+
+    def weights(self) -> list[Floats]:
+        return [self.vectors, self.inertia, *self.tower.get_weights()]
+
+    def assign(self, weights: list[Floats]) -> None:
+        self.tower.set_weights(weights[2:])
+        self.vectors, self.inertia, self._directions = weights[0], weights[1], None
+
+    def grow(self, vectors: Floats) -> None:
+        """Add rows for new items."""
+        inertia = np.pad(self.inertia, [(0, len(vectors)), (0, 0)])
+        self.assign([np.vstack([self.vectors, self.tower.head.items(vectors).numpy()]), inertia, *self.weights()[2:]])
+
+    def copy(self) -> "Network":
+        twin = Network(self.config, self.encoder, self.vectors[:0], seed=0)
+        twin.assign(self.weights())
+        return twin
+
     def save(self, path: Path) -> None:
-        np.savez(path, *self.tower.get_weights(), vectors=self.vectors, inertia=self.inertia)
+        np.savez(path, *self.weights())
 
     @classmethod
     def load(cls, path: Path, config: NetworkConfig, encoder: Encoder) -> "Network":
         network = cls(config, encoder, np.zeros((0, config.width + 1), np.float32), seed=0)
         with np.load(path) as stored:
-            network.vectors, network.inertia = stored["vectors"], stored["inertia"]
             try:
-                network.tower.set_weights([stored[f"arr_{i}"] for i in range(len(stored) - 2)])
+                network.assign(list(stored.values()))
             except ValueError as error:
                 raise RecokitError(
                     f"the saved weights do not fit {encoder!r}: install the version that trained them, or retrain"

@@ -57,9 +57,8 @@ class Trainer:
         return total / steps
 
     def publish(self) -> None:
-        self.network.tower.set_weights(self.tower.get_weights())
-        self.network.vectors = self.tower.head.items(self.table).numpy()
-        self.network.inertia = self.inertia.numpy()
+        vectors = self.tower.head.items(self.table).numpy()
+        self.network.assign([vectors, self.inertia.numpy(), *self.tower.get_weights()])
 
     def state(self) -> list[Floats]:
         return [variable.numpy() for variable in self._variables()]

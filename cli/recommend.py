@@ -1,0 +1,78 @@
+import json
+import logging
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from recokit.cli._console import print_table
+from recokit.cli._log_options import LogReader, with_log_options
+from recokit.cli._options import Json, K, Model
+from recokit.cli._rule_options import with_rule_options
+from recokit.errors import RecokitError
+from recokit.filters import Filters
+
+if TYPE_CHECKING:
+    from recokit.recommender import Recommender
+    from recokit.sessions import Sessions
+
+log = logging.getLogger("recokit")
+
+BATCH = 4096  # sessions
+
+
+@with_log_options
+@with_rule_options
+def recommend(
+    model: Model,
+    items: Annotated[list[str] | None, typer.Argument(help="The session's clicks, oldest first.")] = None,
+    k: K = 20,
+    explain: Annotated[bool, typer.Option("--explain", help="Say what put each item there.")] = False,
+    as_json: Json = False,
+    source: Annotated[str | None, typer.Option("--input", help="Answer each session of this log instead.")] = None,
+    output: Annotated[str | None, typer.Option(help="Where to: a .csv, .parquet, .jsonl or database URL.")] = None,
+    output_table: Annotated[str | None, typer.Option(help="The table to fill. Default: recommendations.")] = None,
+    *,
+    filters: Filters,
+    reader: LogReader,
+) -> None:
+    """Say what one session, or each session of a log, will click next."""
+    from recokit import load
+    from recokit.logs import write_recommendations
+
+    if (source is None) != (output is None) or (source and (items or explain or as_json)):
+        raise RecokitError("give either item ids, or --input and --output with no ids, --explain or --json")
+    options = {"k": k, "exclude": filters.exclude, "rules": filters.rules()}
+    recommender = load(model)
+    if source and output:
+        sessions = reader.read(source, recommender.reading)
+        rows = write_recommendations(_answers(recommender, sessions, options), output, output_table)
+        log.info("Wrote %s recommendations for %s sessions", f"{rows:,}", f"{len(sessions):,}")
+        return
+    if unknown := [item for item in items or () if item not in recommender]:
+        log.warning("The model does not know %s", ", ".join(map(repr, unknown[:5])))
+    found = (recommender.explain if explain else recommender.recommend)(items or [], **options)  # type: ignore[arg-type]
+    _show(found, explain, as_json)
+
+
+def _answers(model: "Recommender", sessions: "Sessions", options: dict[str, Any]) -> Iterator[Any]:
+    from recokit.progress import track
+
+    lists = iter(sessions)
+    for first in track(starts := range(0, len(sessions), BATCH), "Recommending", len(starts)):
+        yield sessions.session_ids[first : first + BATCH], model.recommend_batch(islice(lists, BATCH), **options)
+
+
+def _show(found: list[Any], explain: bool, as_json: bool) -> None:
+    rows = [{"item_id": item, "score": score} for item, score, *_ in found]
+    for row, (*_, reasons) in zip(rows, found if explain else (), strict=False):
+        row["reasons"] = [{"reason": text, "weight": weight} for text, weight in reasons]
+    if as_json:
+        print(json.dumps(rows))
+        return
+    for row in rows:
+        row["score"] = f"{row['score']:.4f}"
+        if explain:
+            row["reasons"] = ", ".join("{reason} ({weight:+.1f})".format(**each) for each in row["reasons"][:3])
+    print_table(["item", "score", *["why (in log-odds)"] * explain], [list(row.values()) for row in rows])

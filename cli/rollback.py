@@ -1,0 +1,9 @@
+from recokit.cli._console import out
+from recokit.cli._options import Model
+
+
+def rollback(model: Model) -> None:
+    """Go back to the model that was saved before this one. Running it again undoes that."""
+    from recokit import store
+
+    out.print(f"{model} now serves version {store.rollback(model)}")

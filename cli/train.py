@@ -1,0 +1,81 @@
+import logging
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recokit.cli._console import out, print_accuracy, print_table
+from recokit.cli._log_options import LogReader, with_log_options
+from recokit.cli._model_options import Layers, with_model_options
+from recokit.errors import RecokitError
+
+if TYPE_CHECKING:
+    from recokit.recommender import Recommender
+    from recokit.sessions import Sessions
+
+log = logging.getLogger("recokit")
+
+
+@with_log_options
+@with_model_options
+def train(
+    data: Annotated[
+        str | None, typer.Argument(help="A click log: a file, folder, glob or database URL. Default: a generated shop.")
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option("--out", help="The model folder. Default: model, demo-model or the one in --from.")
+    ] = None,
+    test: Annotated[str | None, typer.Option(help="A later log to evaluate the finished model on.")] = None,
+    start: Annotated[Path | None, typer.Option("--from", help="Go on from this model, with its settings.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on after an interrupted run's last epoch.")] = False,
+    *,
+    layers: Layers,
+    reader: LogReader,
+) -> None:
+    """Train a model and save it."""
+    from recokit import Recommender, demo_shop, load, store
+    from recokit.cluster import is_chief
+    from recokit.evaluation import require_examples
+    from recokit.settings import merge, preset_settings
+
+    if start and (layers or resume or data is None):
+        raise RecokitError("--from takes a log and keeps the model's settings: drop --resume and the model's flags")
+    folder = folder or start or Path("demo-model" if data is None else "model")
+    store.check_writable(folder)
+    model = load(start) if start else Recommender(**merge(preset_settings("default"), *layers))
+    if data is None:
+        log.info("No log was given, so this is a generated demo shop. Its accuracy says nothing about real data.")
+    sessions = demo_shop() if data is None else reader.read(data, model.reading if start else None)
+    tested = require_examples(reader.read(test, sessions.reading)) if test else None
+
+    if start:
+        model = model.warm_start(sessions)
+    else:
+        try:
+            model.fit(sessions, checkpoints=folder, resume=resume)
+        except KeyboardInterrupt:
+            if (folder / store.CHECKPOINT).exists():
+                log.warning("Stopped. To go on after the last finished epoch, run the same command with --resume")
+            raise
+    if not is_chief():
+        return
+    model.save(folder)
+    (folder / store.CHECKPOINT).unlink(missing_ok=True)
+    _show(model, tested)
+    out.print(f"\nSaved to {folder} after {model.report['seconds']:.0f} s of training.")
+    session = next(iter(sessions.split(1)[1]))[:2]
+    if data is None:
+        out.print(f"\nA visitor of the generated shop who clicked {' and then '.join(session)} is shown:")
+        print_table(["item", "score"], [(item, f"{score:.3f}") for item, score in model.recommend(session, k=5)])
+    out.print(f"\nTry next: {shlex.join(['recokit', 'recommend', str(folder), '--explain', '--', *session])}")
+
+
+def _show(model: "Recommender", tested: "Sessions | None") -> None:
+    validation = dict(model.report.get("validation", {}))
+    examples = validation.pop("examples", 0)
+    rows = {f"validation, {name}": {"examples": examples, **figures} for name, figures in validation.items()}
+    if tested:
+        rows["test, model"] = model.evaluate(tested)
+    if rows:
+        print_accuracy(rows, 20)

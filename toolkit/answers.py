@@ -1,0 +1,84 @@
+"""Ids in and ids out, around the pipeline, with exclusions."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Literal
+
+import numpy as np
+
+from recokit.arrays import Floats, Ints, Mask, offsets_of
+from recokit.errors import RecokitError
+from recokit.filters import SEEN_CLICKS
+from recokit.pipeline import Pipeline
+from recokit.rules import Rules
+from recokit.sessions import ItemId, as_ids
+
+Answer = list[tuple[str, float]]
+Exclude = Literal["current", "seen"] | Iterable[ItemId]
+
+CANDIDATES_AT_ONCE = 2**14  # bounds memory, and keeps a batch's features in the processor's cache
+MASK_FROM = 64  # excluded ids; fewer are dropped from the ranked list instead
+
+
+def answer(
+    pipeline: Pipeline, sessions: list[list[str]], k: int, exclude: Exclude, rules: Rules | None, before: Ints | None
+) -> list[Answer]:
+    allowed, banned = restrictions(pipeline, sessions, exclude, rules)
+    answers: list[Answer] = []
+    counts = [depth(pipeline, k + len(rows)) for rows in banned]
+    while (first := len(answers)) < len(sessions):
+        # A run of sessions that need the same depth: so each gets the answer that it would get alone.
+        end, limit = first + 1, min(len(sessions), first + CANDIDATES_AT_ONCE // counts[first])
+        while end < limit and counts[end] == counts[first]:
+            end += 1
+        clicks, offsets = locate(pipeline, sessions[first:end])
+        ranked = pipeline.rank(clicks, offsets, counts[first], allowed, None if before is None else before[first:end])
+        answers += named(pipeline, *ranked, k, banned[first:end])
+    return answers
+
+
+def checked_k(k: int) -> int:
+    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
+        raise RecokitError(f"k cannot be {k!r}: give a whole number, 1 or more")
+    return int(k)
+
+
+def depth(pipeline: Pipeline, needed: int) -> int:
+    """How many candidates to retrieve: a multiple of the usual number."""
+    usual = pipeline.recipe.shortlist.retrieved
+    return usual * -(-min(needed, len(pipeline.catalogue)) // usual)
+
+
+def locate(pipeline: Pipeline, sessions: Sequence[list[str]]) -> tuple[Ints, Ints]:
+    row, latest = pipeline.catalogue.rows.get, pipeline.recipe.network.max_clicks
+    clicks = np.array([row(item, -1) for session in sessions for item in session[-latest:]], np.int32)
+    return clicks, offsets_of(np.array([min(len(session), latest) for session in sessions]))
+
+
+def restrictions(
+    pipeline: Pipeline, sessions: list[list[str]], exclude: Exclude, rules: Rules | None
+) -> tuple[Mask | None, list[set[int]]]:
+    """(the rows that any session may get, the rows to drop from each one's answer)"""
+    catalogue = pipeline.catalogue
+    if rules is not None and not isinstance(rules, Rules):
+        raise RecokitError("rules must be a recokit.Rules, such as Rules(block=['sku-9'])")
+    allowed = None if rules is None else rules.mask(catalogue)
+    if isinstance(exclude, str) and exclude in ("current", "seen"):
+        reach = 1 if exclude == "current" else SEEN_CLICKS
+        return allowed, [catalogue.known(session[-reach:]) for session in sessions]
+    rows = catalogue.known(as_ids(exclude, 'exclude, unless it is "current" or "seen",'))
+    if len(rows) >= MASK_FROM:
+        allowed = np.ones(len(catalogue), np.bool_) if allowed is None else allowed.copy()
+        allowed[list(rows)], rows = False, set()
+    return allowed, [rows] * len(sessions)
+
+
+def named(pipeline: Pipeline, rows: Ints, scores: Floats, k: int, banned: Sequence[set[int]]) -> list[Answer]:
+    width = k + max(map(len, banned))
+    rows, scores, name = rows[:, :width], scores[:, :width], pipeline.catalogue.ids.__getitem__
+    if width == k and rows.size and rows[:, -1].min() >= 0:
+        return [list(zip(map(name, r), s, strict=True)) for r, s in zip(rows.tolist(), scores.tolist(), strict=True)]
+    return [
+        [(name(row), score) for row, score in zip(r, s, strict=True) if row >= 0 and row not in unwanted][:k]
+        for r, s, unwanted in zip(rows.tolist(), scores.tolist(), banned, strict=True)
+    ]

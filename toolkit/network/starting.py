@@ -1,0 +1,35 @@
+"""The vectors that items start from. Each is [width + 1]: a direction, then a bias."""
+
+import numpy as np
+
+from recokit.arrays import Floats
+from recokit.errors import RecokitError
+from recokit.recipe import Recipe
+from recokit.sessions import Sessions
+
+
+def first_vectors(recipe: Recipe, sessions: Sessions) -> Floats:
+    assert recipe.embedder
+    shape = (len(sessions.item_ids), recipe.network.width)
+    vectors = np.asarray(recipe.embedder.embed(sessions, recipe.network.width, recipe.seed), np.float32)
+    if vectors.shape != shape or not np.isfinite(vectors).all():
+        raise RecokitError(f"{recipe.embedder!r} must return finite numbers of shape {shape}, not {vectors.shape}")
+    return np.pad(_unit(vectors), [(0, 0), (0, 1)])
+
+
+def grown_vectors(vectors: Floats, sessions: Sessions, seed: int) -> Floats:
+    """Rows for the items that `vectors` lacks: the mean of the known items clicked just before and after them."""
+    known, items = len(vectors), sessions.items
+    shape = (len(sessions.item_ids) - known, vectors.shape[1] - 1)
+    added = 0.3 * _unit(np.random.default_rng([seed, known]).standard_normal(shape, np.float32))
+    owners = np.repeat(np.arange(len(sessions)), sessions.lengths)
+    for gap in (1, 2, 3):
+        for new, old in ((items[gap:], items[:-gap]), (items[:-gap], items[gap:])):
+            pairs = (new >= known) & (old < known) & (owners[gap:] == owners[:-gap])
+            np.add.at(added, new[pairs] - known, vectors[old[pairs], :-1] / gap)
+    return np.pad(_unit(added), [(0, 0), (0, 1)], constant_values=np.median(vectors[:, -1]))
+
+
+def _unit(vectors: Floats) -> Floats:
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+    return vectors / np.maximum(lengths, np.float32(1e-12))  # type: ignore[no-any-return]

@@ -1,0 +1,70 @@
+"""Goes on from a trained model with newer sessions, and refuses a result that is worse."""
+
+import logging
+from copy import copy
+from zlib import crc32
+
+import numpy as np
+
+from recokit.arrays import Ints, ranges
+from recokit.catalogue import Catalogue
+from recokit.errors import RecokitError
+from recokit.evaluation import held_out_ranks, metrics, popular_ranks, sentence, standing
+from recokit.fitting import Report, absorb, finish, hold_out
+from recokit.pipeline import Pipeline
+from recokit.sessions import Sessions
+
+log = logging.getLogger("recokit")
+
+GATE_EXAMPLES = 5000
+COLLAPSE = 0.5  # of the P@20 that the old model had on its own validation
+
+
+def fingerprints(sessions: Sessions) -> Ints:
+    """[sessions]: a number for each, from its clicks and its start time or else its id, to know it again."""
+    codes = np.array([crc32(item.encode(errors="replace")) for item in sessions.item_ids], np.int64)
+    places = ranges(np.ones(len(sessions), np.int64), sessions.lengths)
+    clicks = np.add.reduceat(codes[sessions.items] * (places * 0x9E3779B97F4A7C1 | 1), sessions.offsets[:-1])
+    if sessions.times is not None:
+        return clicks ^ (1000 * sessions.times[sessions.offsets[:-1]]).astype(np.int64)  # type: ignore[no-any-return]
+    names = (crc32(name.encode()) for name in sessions.session_ids)
+    return clicks ^ np.fromiter(names, np.int64, len(sessions))  # type: ignore[no-any-return]
+
+
+def warm_start(old: Pipeline, old_report: Report, sessions: Sessions) -> tuple[Pipeline, Report]:
+    """`old` is left as it is. Its reranker carries over: it reads scores and counts, never ids."""
+    fresh, held = hold_out(sessions, old.recipe.training.validation)
+    if not held.examples:
+        raise RecokitError(f"{sessions.examples} new examples are too few to check a retrain on: wait for more")
+    network = old.network and old.network.copy()
+    new = Pipeline(old.recipe, Catalogue(old.catalogue.ids), old.counts.copy(), network, None, copy(old.reranker))
+    absorb(new, fresh, "new sessions")
+    probe = held.sample(GATE_EXAMPLES, np.random.default_rng(0))
+    located = new.catalogue.locate(probe)
+    before = held_out_ranks(copy(old).searching_exactly(), old.catalogue.locate(probe))
+    after = held_out_ranks(new.searching_exactly(), located)
+    refuse_if_worse(after, before, "the newest sessions")
+    # Broken data spoils the held-out sessions too, and then the old model looks no better than the new one.
+    usual = old_report.get("validation", {}).get("model", {}).get("P@20", 0)
+    if metrics(after)["P@20"] + 200 / len(after) ** 0.5 < COLLAPSE * usual:
+        raise RecokitError(
+            f"the retrained model gets {sentence(after)} where the old one had P@20 {usual:.2f} on its own data, "
+            "so it is not published: check the new log, or train without --from"
+        )
+    ranks = {"popularity": popular_ranks(new.counts, located), "previous model": before, "model": after}
+    report = {
+        "sessions": old_report["sessions"] + len(sessions),
+        "examples": old_report["examples"] + sessions.examples,
+        "curve": [],
+        "validation": {"examples": probe.examples, **{name: metrics(each) for name, each in ranks.items()}},
+    }
+    absorb(new, held, "newest sessions")
+    finish(new, sessions)
+    return new, report
+
+
+def refuse_if_worse(new: Ints, old: Ints, where: str) -> None:
+    comparison = f"on {where}, which neither saw, the retrained model gets {sentence(new)} and the old {sentence(old)}"
+    if standing(new, old) < 0:
+        raise RecokitError(f"{comparison}, so it is not published: check the new log, or train without --from")
+    log.info("%s", comparison[0].upper() + comparison[1:])
