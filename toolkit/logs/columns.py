@@ -117,17 +117,22 @@ def log_columns(table: Table, flags: Mapping[str, str | None]) -> dict[str, str]
         raise missing(table, "session or visitor", "--session-column or --visitor-column")
     owner = (asked + found)[0]
     chosen[owner] = choose(table, owner, flags, required=True)
-    for index, column in enumerate(_time_columns(table, flags, required=owner == "visitor")):
+    for index, column in enumerate(_time_columns(table, flags)):
         chosen[f"time {index}" if index else "time"] = column
+    if owner == "visitor" and chosen["time"] is None:
+        raise RecokitError(
+            f"{table.name}: sessions are cut from a visitor's clicks by time; give --time-column one of "
+            f"{listing(table.columns)}, or --session-column {chosen[owner]!r} for one session a visitor"
+        )
     for role in ("position", "event", "category"):
         chosen[role] = choose(table, role, flags)
     return {role: column for role, column in chosen.items() if column is not None}
 
 
-def _time_columns(table: Table, flags: Mapping[str, str | None], required: bool) -> list[str | None]:
+def _time_columns(table: Table, flags: Mapping[str, str | None]) -> list[str | None]:
     flag = flags.get("time")
     if flag is not None and not named(table, flag):
-        return [choose(table, "time", {"time": part.strip()}, required=required) for part in flag.split(",")]
+        return [choose(table, "time", {"time": part.strip()}) for part in flag.split(",")]
     found = candidates(table, "time", flags.values())
     if flag is None and len(found) <= 1:
         day = named(table, "date") or named(table, "event date")
@@ -137,4 +142,4 @@ def _time_columns(table: Table, flags: Mapping[str, str | None], required: bool)
         parts = [named(table, part) for part in ("year", "month", "day")]
         if all(parts) and found == clock:
             return [part[0] for part in (*parts, clock) if part]
-    return [choose(table, "time", flags, required=required)]
+    return [choose(table, "time", flags)]

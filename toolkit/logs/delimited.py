@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -12,6 +13,8 @@ import polars as pl
 from recokit.errors import RecokitError
 from recokit.logs.columns import recognised
 from recokit.logs.tables import LINE, OVERLONG, EmptyTableError, Table
+
+log = logging.getLogger("recokit")
 
 SEPARATORS = ",;\t|"
 BLOCK_CHARACTERS = 1 << 23
@@ -39,6 +42,8 @@ def delimited_table(name: str, text: TextIO, column_names: Sequence[str] | None,
             raise RecokitError(f"{name} does not have {len(header)} columns: --column-names must name every one")
         number, separator, first = fitting[0]
         skipped = number if recognised(first) >= 2 else 0
+    if (title := rows[0][0]) < skipped:
+        log.info(f"{name}: the header is on line {skipped}, and the text from line {title} up to it is not read")
     # Two columns of one name stay two, so that the choice between them is reported.
     columns = [f"{column} ({at + 1})" if column in header[:at] else column for at, column in enumerate(header)]
     body = _Body(name, text, "".join(top[skipped:]), skipped + 1, separator, columns)
@@ -48,6 +53,13 @@ def delimited_table(name: str, text: TextIO, column_names: Sequence[str] | None,
 def _fields(line: str, separator: str) -> list[str]:
     cut = line[: csv.field_size_limit()]
     return [field.strip() for field in next(csv.reader([cut], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _despite_stray_quotes(line: str, separator: str) -> list[str | None]:
+    """A name such as `"Best" shoes` spoils its own field, which becomes None, and not the rest of its row."""
+    if line.count('"') % 2 or len(line) > csv.field_size_limit():
+        return [None]
+    return [field if field in line else None for field in _fields(line, separator)]
 
 
 def blocks(start: str, text: TextIO) -> Iterator[str]:
@@ -70,8 +82,11 @@ class _Body:
 
     def batches(self, wanted: dict[str, str]) -> Iterator[pl.DataFrame]:
         places = {role: self.columns.index(column) for role, column in wanted.items()}
-        # Files that were joined end to end repeat their header.
-        is_header = pl.all_horizontal(pl.col(role).eq_missing(column) for role, column in list(wanted.items())[:2])
+        # Files that were joined end to end repeat their header, and with it their byte order mark.
+        is_header = pl.all_horizontal(
+            pl.col(role).eq_missing(column) | pl.col(role).eq_missing(f"\ufeff{column}")
+            for role, column in list(wanted.items())[:2]
+        )
         for block in blocks(self.start, self.text):
             batch = self._regular(block, places)
             if batch is None:
@@ -101,7 +116,7 @@ class _Body:
                 .collect()
                 .with_row_index(LINE, self.line)
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):  # Polars takes text that starts with x^ for zlib data
             return None
         if quoted and len(batch) != block.count("\n") + (not block.endswith("\n")):
             return None
@@ -116,6 +131,7 @@ class _Body:
         following = iter(self.text.readline, "")
         reader = csv.reader(chain(lines, following), delimiter=self.separator, skipinitialspace=True, strict=True)
         rows = []
+        fields: Sequence[str | None]
         while (done := reader.line_num) < len(lines):
             try:
                 fields = next(reader)
@@ -124,11 +140,10 @@ class _Body:
                     raise RecokitError(
                         f"{self.name}, line {self.line + done}: a quotation mark is never closed; close or remove it"
                     ) from None
-                rows.append((self.line + done, False, *[None] * len(places)))
-                continue
-            if "".join(fields).strip():
+                fields = _despite_stray_quotes(lines[done], self.separator)
+            if any(field is None or field.strip() for field in fields):
                 values = [(fields[place] or None) if place < len(fields) else None for place in places.values()]
-                rows.append((self.line + done, bool("".join(fields[width:]).strip()), *values))
+                rows.append((self.line + done, any(field and field.strip() for field in fields[width:]), *values))
         self.line += reader.line_num
         schema = {LINE: pl.UInt32, OVERLONG: pl.Boolean} | dict.fromkeys(places, pl.String)
         return pl.DataFrame(rows, schema=schema, orient="row")

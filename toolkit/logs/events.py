@@ -9,13 +9,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from recokit.arrays import Ints, Mask
+from recokit.arrays import Mask
 from recokit.errors import RecokitError
 from recokit.logs.columns import log_columns
+from recokit.logs.doubtful_times import settled
 from recokit.logs.ids import Numbering
+from recokit.logs.positions import read_positions
 from recokit.logs.sources import Source
 from recokit.logs.tables import LINE, OVERLONG, Table
-from recokit.logs.times import SECOND, both_readings, format_hint, joined
+from recokit.logs.times import both_readings, joined
 
 log = logging.getLogger("recokit")
 
@@ -91,12 +93,7 @@ class _Collector:
             self._note_unreadable(written, times.fill_null(month_first))
         if "position" in batch:
             written = batch["position"]
-            positions = written.cast(pl.Int64 if written.dtype == pl.String else pl.Float64, strict=False)
-            if positions.null_count() > written.null_count():
-                # Only whole numbers, since 1.200 may be one and a fifth or twelve hundred.
-                digits = written.cast(pl.String).str.normalize("NFKC").str.strip_chars()
-                positions = digits.str.replace(r"\.00?$", "").cast(pl.Int64, strict=False)
-            columns.append(positions.cast(pl.Float64).fill_nan(None))
+            columns.append(positions := read_positions(written))
             self._note_unreadable(written, positions)
         return pl.DataFrame(columns)
 
@@ -119,14 +116,19 @@ class _Collector:
             codes, texts[role] = self.numberings.pop(role).finish(delimited)
             rows = rows.with_columns(pl.Series(role, codes))
         if "time" in rows:
-            rows = rows.with_columns(time=self._settled_times(rows)).drop(_MONTH_FIRST)
+            if self.time_format is None:
+                times = settled(rows["time"], rows[_MONTH_FIRST], self.tables[0].name, self.first_time)
+                rows = rows.with_columns(time=times)
+            rows = rows.drop(_MONTH_FIRST)
         faults = self._faults(rows)
         unusable = np.logical_or.reduce(list(faults.values()))
         if count := int(unusable.sum()):
             first = int(unusable.argmax())
             where = f"{self._place(rows, first)} {next(fault for fault, found in faults.items() if found[first])}"
             if count == len(rows):
-                raise RecokitError(f"no row can be used: {where}; check the choice of columns")
+                raise RecokitError(
+                    f"no row can be used: {where}; choose other columns, with a flag such as --time-column none"
+                )
             log.warning(f"left out {count:,} of {len(rows):,} rows that cannot be used; the first: {where}")
             rows = rows.filter(~unusable)
         return Events(rows.drop(LINE, OVERLONG, strict=False), texts, count)
@@ -135,49 +137,27 @@ class _Collector:
         faults = {}
         if OVERLONG in rows:
             faults["has more fields than the header"] = rows[OVERLONG].fill_null(False).to_numpy()
-        for role in ("item", "session" if "session" in rows else "visitor"):
-            codes: Ints = rows[role].to_numpy()
-            faults[f"is malformed or has no {role} id"] = codes < 0
-        if order := next((role for role in ("time", "position") if role in rows), None):
-            missing = rows[order].is_null().to_numpy()
-            faults[f"has no readable {order}"] = missing
-            count, value = self.unreadable.get(order, (0, ""))
-            if count > len(rows) / 2:
-                fix = "give --time-format, such as '%d/%m/%y %H:%M', or" if order == "time" else "give"
-                raise RecokitError(
-                    f"{self._place(rows, int(missing.argmax()))}: cannot read the {order} {value!r}, nor most "
-                    f"others; {fix} another --{order}-column (or none)"
-                )
+        owner = "session" if "session" in rows else "visitor"
+        for role in ("item", owner):
+            faults[f"is malformed or has no {role} id"] = rows[role].to_numpy() < 0
+        if "time" in rows:
+            faults["has no readable time"] = self._lacking(rows, "time", rows["time"].is_null())
+        if "position" in rows and ("time" not in rows or "position" in self.unreadable):
+            # Beside a time, a position only has ties to break.
+            needed = rows.select(owner, "time").is_duplicated() if "time" in rows else True
+            faults["has no readable position"] = self._lacking(rows, "position", rows["position"].is_null() & needed)
         return faults
 
-    def _settled_times(self, rows: pl.DataFrame) -> pl.Series:
-        """What only the whole log can tell: the order of day and month, and what small numbers mean."""
-        times = self._day_or_month_first(rows["time"], rows[_MONTH_FIRST])
-        if self.time_format is not None or not times.count():
-            return times
-        if times.is_between(30_000 * SECOND, 60_000 * SECOND).sum() > 0.99 * times.count():
+    def _lacking(self, rows: pl.DataFrame, role: str, lacking: pl.Series) -> Mask:
+        """A few bad values are bad rows, but many mean that the column is misunderstood."""
+        count, value = self.unreadable.get(role, (0, ""))
+        if count > len(rows) / 2 and lacking.any():
+            fix = "give --time-format, such as '%d/%m/%y %H:%M', or" if role == "time" else "give"
             raise RecokitError(
-                f"{self.tables[0].name}: a time such as {self.first_time} could be a spreadsheet's date or a count "
-                "of seconds; give --time-format spreadsheet or --time-format epoch"
+                f"{self._place(rows, rows[role].is_null().arg_true()[0])}: cannot read the {role} {value!r}, "
+                f"nor most others; {fix} another --{role}-column (or none)"
             )
-        # Among real dates, a 0 or a 1970-01-01 stands for a time that nobody recorded.
-        early = times < 10**8 * SECOND
-        if early.any() and (times > 5 * 10**8 * SECOND).sum() >= times.count() / 2:
-            return times.set(early.fill_null(False), None)
-        return times
-
-    def _day_or_month_first(self, day_first: pl.Series, month_first: pl.Series) -> pl.Series:
-        only_day_first = (day_first.is_not_null() & month_first.is_null()).any()
-        only_month_first = (month_first.is_not_null() & day_first.is_null()).any()
-        if only_day_first != only_month_first:
-            return day_first if only_day_first else month_first
-        if day_first.equals(month_first):
-            return day_first
-        hints = [format_hint(self.first_time, month_first=choice) or "%d/%m/%Y" for choice in (False, True)]
-        raise RecokitError(
-            f"{self.tables[0].name}: a date such as {self.first_time!r} could be day-first or month-first; "
-            f"give --time-format {hints[0]!r} or --time-format {hints[1]!r}"
-        )
+        return lacking.to_numpy()
 
 
 def _needed(columns: dict[str, str]) -> set[str]:

@@ -50,7 +50,7 @@ class Numbering:
         self._parts: list[pl.Series] = []
 
     def add(self, values: pl.Series) -> None:
-        # Small whole numbers need no hashing, if they are written the one plain way: 7, but not 007 or +7.
+        # Small whole numbers are quicker to handle as numbers, if they are written plainly: 7, but not 007 or +7.
         text = as_text(values)
         numbers = text.cast(pl.Int32, strict=False) if text.head(9).str.contains("^[0-9]+$").all() else None
         if numbers is not None and numbers.count() == text.count() and (text.filter(text < "1") == "0").all():
@@ -60,8 +60,8 @@ class Numbering:
 
     def finish(self, delimited: bool) -> tuple[Ints, pl.Series]:
         """(a code for each row, -1 where it is blank; the text of each code)"""
-        if all(part.dtype == pl.Int32 for part in self._parts) and (dense := _dense(pl.concat(self._parts))):
-            return dense
+        if all(part.dtype == pl.Int32 for part in self._parts):
+            return _numbered(pl.concat(self._parts))
         column = pl.concat(
             part.cast(pl.String).cast(self._dtype) if part.dtype == pl.Int32 else part for part in self._parts
         )
@@ -76,11 +76,13 @@ class Numbering:
         return np.append(merged, np.int32(-1))[codes], distinct
 
 
-def _dense(numbers: pl.Series) -> tuple[Ints, pl.Series] | None:
-    """Codes by table look-up, unless the numbers lie too far apart for a table."""
+def _numbered(numbers: pl.Series) -> tuple[Ints, pl.Series]:
+    """Codes by table look-up, or by hashing if the numbers lie too far apart for a table."""
     lowest, highest = numbers.min(), numbers.max()
     if not isinstance(lowest, int) or not isinstance(highest, int) or highest - lowest > 4 * len(numbers):
-        return None
+        distinct = numbers.drop_nulls().unique()
+        hashed = numbers.replace_strict(distinct, np.arange(len(distinct)), default=-1, return_dtype=pl.Int32)
+        return hashed.to_numpy(), distinct.cast(pl.String)
     places = (numbers - lowest).fill_null(-1).to_numpy()
     present = np.zeros(highest - lowest + 2, bool)  # the last place is for blanks
     present[places] = True

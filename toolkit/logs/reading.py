@@ -2,20 +2,21 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from recokit.arrays import Ints
+from recokit.arrays import Floats, Ints
 from recokit.errors import RecokitError
 from recokit.logs.columns import listing
 from recokit.logs.events import Events, read_events
 from recokit.logs.ids import by_first_appearance, label
 from recokit.logs.ordering import click_order, oldest_first
-from recokit.logs.sources import Source
+from recokit.logs.sources import Source, is_database
 from recokit.logs.times import DAY, SECOND
 from recokit.sessions import Reading, Sessions
 
@@ -33,21 +34,23 @@ class Log:
     unusable_rows: int = 0
 
 
-def read_sessions(source: Any, **options: Any) -> Sessions:
+def read_sessions(source: Any, reading: Reading | None = None, **options: Any) -> Sessions:
     """Read a file, folder, glob, database URL or engine, data frame, or list of sessions. `read_log` has the options.
 
     >>> read_sessions("clicks.csv")
     >>> read_sessions("sqlite:///shop.db", table="events", item="sku", event_types=["view"])
     """
+    is_table = isinstance(source, str | bytes | os.PathLike | Mapping) or hasattr(type(source), "columns")
+    if is_table or is_database(source) or not isinstance(source, Iterable):
+        return read_log(source, reading=reading, **options).sessions
+    if given := [name for name, value in options.items() if value is not None]:
+        raise RecokitError(f"{listing(given)} cannot apply to ready-made sessions: leave that out, or give the log")
     if isinstance(source, Sessions):
         return source
-    is_table = isinstance(source, str | bytes | os.PathLike | Mapping) or hasattr(type(source), "columns")
-    if is_table or not isinstance(source, Iterable):
-        return read_log(source, **options).sessions
     sessions = Sessions.from_lists(map(_not_a_record, source))
     if not len(sessions):
         raise RecokitError("there are no clicks in these sessions: give lists of item ids, such as [['a', 'b']]")
-    return sessions
+    return replace(sessions, reading=reading or Reading())
 
 
 def _not_a_record(session: Any) -> Any:
@@ -75,7 +78,7 @@ def read_log(
     table: str | None = None,
     query: str | None = None,
 ) -> Log:
-    """`session` to `category` name columns. `reading`, which a model remembers, is the default of the two before it."""
+    """`session` to `category` name columns. A model's `reading` is the default of `event_types` and `idle_minutes`."""
     flags = {
         "session": session,
         "visitor": visitor,
@@ -118,7 +121,7 @@ def read_log(
     return Log(sessions, types, counts, len(events.rows) - len(rows), events.unusable)
 
 
-def _seconds(nanoseconds: Ints) -> Any:
+def _seconds(nanoseconds: Ints) -> Floats:
     # By way of microseconds, which a float holds exactly, so that 1396860669.277 comes back as it was written.
     nanoseconds //= 1000
     return nanoseconds / 1e6
@@ -132,8 +135,11 @@ def _event_counts(events: Events) -> dict[str, int]:
     if "event" not in events.rows:
         return {}
     counts = np.bincount(events.rows["event"].to_numpy() + 1)[1:]
-    pairs = zip(events.texts["event"], counts.tolist(), strict=False)
-    return dict(sorted((pair for pair in pairs if pair[1]), key=lambda pair: (-pair[1], pair[0])))
+    spellings: dict[str, str] = {}  # each type goes by its most common one
+    totals: Counter[str] = Counter()
+    for name, count in Counter(dict(zip(events.texts["event"], counts.tolist(), strict=False))).most_common():
+        totals[spellings.setdefault(label(name), name)] += count
+    return dict((+totals).most_common())
 
 
 def _select(events: Events, asked: tuple[str, ...]) -> tuple[pl.DataFrame, tuple[str, ...]]:
@@ -152,8 +158,7 @@ def _select(events: Events, asked: tuple[str, ...]) -> tuple[pl.DataFrame, tuple
 
 def _cut(rows: pl.DataFrame, owner: str, names: pl.Series, idle_minutes: float) -> tuple[Ints, Ints, pl.Series]:
     """(the row of each click, the offsets of the sessions, their ids)"""
-    order = click_order(rows, owner)
-    owners = rows[owner].to_numpy()[order]
+    order, owners = click_order(rows, owner)
     times = rows["time"].to_numpy() if "time" in rows else None
     begins = np.append(True, owners[1:] != owners[:-1])
     if owner == "visitor" and times is not None:

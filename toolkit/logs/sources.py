@@ -39,6 +39,10 @@ def is_url(source: object) -> bool:
     return isinstance(source, str) and "://" in source
 
 
+def is_database(source: object) -> bool:
+    return is_url(source) or type(source).__module__.startswith("sqlalchemy.")
+
+
 @dataclass(frozen=True)
 class Source:
     data: Any
@@ -51,8 +55,7 @@ class Source:
 
     def read(self, consume: Callable[[Table], None]) -> None:
         """Call `consume` on each table while it is open, so that any failure is reported with the table's name."""
-        library = type(self.data).__module__.partition(".")[0]
-        if is_url(self.data) or library == "sqlalchemy":
+        if is_database(self.data):
             from recokit.logs.sql import connect, sql_table  # SQLAlchemy is slow to import
 
             with connect(self.data) as connection:

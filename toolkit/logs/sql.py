@@ -15,6 +15,8 @@ from recokit.logs.tables import BATCH_ROWS, LINE, Table, first_line, series_of
 @contextmanager
 def connect(database: str | sa.URL | sa.Engine, *, create: bool = False) -> Iterator[sa.Connection]:
     """A connection that keeps nothing unless it is committed. What goes wrong inside is a RecokitError."""
+    if not isinstance(database, str | sa.URL | sa.Engine):
+        raise RecokitError(f"cannot read a {type(database).__name__}: give a database URL or an engine")
     engine = database if isinstance(database, sa.Engine) else _engine(database, create)
     try:
         with engine.connect() as connection:

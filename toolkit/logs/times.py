@@ -20,8 +20,9 @@ _DATES = {
     **{rf"\d\d?[{mark}]\d\d?[{mark}]\d{{4}}": f"{{0}}{mark}{{1}}{mark}%Y" for mark in "-/."},
     **{rf"\d\d?[{mark}][A-Za-z]{{3,9}}[{mark}]\d{{4}}": f"%d{mark}%B{mark}%Y" for mark in "-/ "},
     r"[A-Za-z]{3,9} \d\d?, \d{4}": "%B %d, %Y",
+    r"\d{8}": "%Y%m%d",
 }
-_CLOCKS = {"": ""} | {
+_CLOCKS = {"": "", r"T\d{6}": "T%H%M%S"} | {
     rf"{gap}\d\d?:\d\d{seconds}{half}": f"{gap}{hour}:%M{seconds_format}{half_format}"
     for gap in ("T", " ", ", ", ":")
     for seconds, seconds_format in {"": "", r":\d\d": ":%S", r":\d\d\.\d+": ":%S%.f"}.items()
@@ -41,7 +42,11 @@ def epoch_seconds(number: float) -> float:
     >>> epoch_seconds(1_700_000_000_500)
     1700000000.5
     """
-    return number / next((ticks for ticks in _TICKS_PER_SECOND if abs(number) < _EPOCH_LIMIT * ticks), SECOND)
+    return number / _ticks_per_second(number)
+
+
+def _ticks_per_second(number: float) -> int:
+    return next((ticks for ticks in _TICKS_PER_SECOND if abs(number) < _EPOCH_LIMIT * ticks), SECOND)
 
 
 def joined(parts: Sequence[pl.Series]) -> pl.Series:
@@ -63,8 +68,6 @@ def both_readings(values: pl.Series, time_format: str | None) -> tuple[pl.Series
     """
     if values.dtype in (pl.Datetime, pl.Date):
         times = _in_range(values.dt.epoch("us"), 1000)
-    elif values.dtype == pl.Duration:
-        times = values.dt.total_nanoseconds()
     elif time_format is not None and time_format not in ("epoch", "spreadsheet"):
         times = _formatted(values.cast(pl.String).str.strip_chars(), time_format)
     elif values.dtype.is_integer() or values.dtype.is_float():
@@ -89,9 +92,10 @@ def _from_text(text: pl.Series, times: pl.Series, time_format: str | None, month
     return times.clone().scatter(pending, _from_mixed(text.gather(pending).str.strip_chars(), time_format, month_first))
 
 
-def format_hint(value: str, *, month_first: bool) -> str | None:
+def format_of(value: str, *, month_first: bool) -> str:
+    """The --time-format that reads this value."""
     form = _form_of(value.strip(), month_first)
-    return form[1] if form else None
+    return form[1] if form else "%m/%d/%Y" if month_first else "%d/%m/%Y"
 
 
 def _form_of(value: str, month_first: bool) -> tuple[str, str] | None:
@@ -110,7 +114,7 @@ def _form_of(value: str, month_first: bool) -> tuple[str, str] | None:
 def _from_mixed(text: pl.Series, time_format: str | None, month_first: bool) -> pl.Series:
     """One pass for each way of writing a time that occurs."""
     times = _from_numbers(text.str.replace(r"^(\d{5,}),(\d+)$", "${1}.${2}"), time_format)
-    pending = text.str.contains(_TEXT_TIME).fill_null(False)
+    pending = text.str.contains(_TEXT_TIME).fill_null(False) & times.is_null()
     while pending.any() and (form := _form_of(text.filter(pending)[0], month_first)):
         alike = pending & text.str.contains(form[0])
         times = times.scatter(alike.arg_true(), _formatted(text.filter(alike), form[1]))
@@ -138,13 +142,12 @@ def _from_numbers(values: pl.Series, time_format: str | None) -> pl.Series:
     if time_format is None and (compact := _from_compact(numbers)) is not None:
         return compact
     size = numbers.abs()
-    times = pl.repeat(None, len(numbers), dtype=pl.Int64, eager=True)
-    for ticks in _TICKS_PER_SECOND:
-        if (fits := size < _EPOCH_LIMIT * ticks).any():
-            times = times.fill_null(_in_range(numbers.set(~fits.fill_null(False), None), SECOND // ticks))
-        if fits.all():
-            return times
-    return times.fill_null(_in_range(numbers, 1))
+    coarsest, finest = _ticks_per_second(size.min()), _ticks_per_second(size.max())  # type: ignore[arg-type]
+    times = _in_range(numbers, SECOND // finest)
+    for ticks in reversed(_TICKS_PER_SECOND):
+        if coarsest <= ticks < finest:  # the log mixes units
+            times = _in_range(numbers, SECOND // ticks).zip_with((size < _EPOCH_LIMIT * ticks).fill_null(False), times)
+    return times
 
 
 def _from_compact(numbers: pl.Series) -> pl.Series | None:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,28 +10,27 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from recokit.errors import RecokitError
-from recokit.logs.columns import candidates
 from recokit.logs.ids import without_formulas
 from recokit.logs.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, Source, is_url
 from recokit.logs.tables import BATCH_ROWS, Table
 
-Batch = tuple[list[str], list[list[tuple[str, float]]]]
+Batch = tuple[Sequence[str], Sequence[Sequence[tuple[str, float]]]]
 
 _SCHEMA = pl.Schema({"session_id": pl.String, "rank": pl.Int32, "item_id": pl.String, "score": pl.Float64})
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def write_recommendations(batches: Iterable[Batch], destination: str, table: str | None = None) -> int:
+def write_recommendations(batches: Iterable[Batch], destination: str | Path, table: str | None = None) -> int:
     """Write (session ids, their answers) to a file or a database, one row a recommendation. Returns how many rows."""
     if is_url(destination):
-        return _to_database(batches, destination, table or "recommendations")
+        return _to_database(batches, str(destination), table or "recommendations")
     if table is not None:
         raise RecokitError("a table to write to needs a database URL as the output, such as sqlite:///shop.db")
     path = Path(destination).expanduser()
     if _suffix(path) not in (*_SEPARATORS, *JSON_SUFFIXES[:2], *PARQUET_SUFFIXES):
         raise RecokitError(f"cannot write {path}: end its name in .csv, .tsv, .parquet or .jsonl")
-    if path.is_file():
-        _refuse_a_log(path)
+    if path.is_file() and path.stat().st_size:
+        _refuse_other_data(path)
     with replacing(path) as draft:
         rows, count = _spooled(batches, draft.parent)
         write_table(rows, draft)
@@ -75,15 +74,13 @@ def _suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
-def _refuse_a_log(path: Path) -> None:
+def _refuse_other_data(path: Path) -> None:
     """Naming the input as the output is an easy slip, and would destroy it."""
     tables: list[Table] = []
     with suppress(RecokitError):
         Source(path).read(tables.append)
-    for table in tables:
-        is_log = any(candidates(table, role) for role in ("session", "visitor", "item"))
-        if is_log and table.columns != _SCHEMA.names():
-            raise RecokitError(f"{path} holds data other than recommendations: write to another file, or delete it")
+    if [table.columns for table in tables] != [_SCHEMA.names()]:
+        raise RecokitError(f"{path} holds data other than recommendations: write to another file, or delete it")
 
 
 def _spooled(batches: Iterable[Batch], folder: Path) -> tuple[pl.LazyFrame, int]:
