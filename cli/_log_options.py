@@ -30,9 +30,7 @@ class LogReader:
     time: Annotated[str | None, _column("time", "Times of the clicks; 'date,time' joins columns.")] = None
     position: Annotated[str | None, _column("position", "Numbers that order the clicks of a session.")] = None
     event: Annotated[str | None, _column("event", "Event types, such as view or purchase.")] = None
-    category: Annotated[str | None, _column("category", "Item categories. In any of these, 'none' uses no column.")] = (
-        None
-    )
+    category: Annotated[str | None, _column("category", "Item categories. For any column, 'none' uses none.")] = None
     event_types: Annotated[
         list[str] | None, _flag("--event-type", "TYPE", "Keep events of this type; repeat for more. Default: all.")
     ] = None

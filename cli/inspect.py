@@ -43,8 +43,8 @@ def _lines(summary: dict[str, Any]) -> dict[str, str]:
             **summary["left_out"]
         ),
         "training skips": (
-            "{one_click_sessions:,} one-click sessions, {clicks_over_limit:,} clicks before a session's latest "
-            "{click_limit:,}, and no item"
+            "{one_click_sessions:,} one-click sessions and {clicks_over_limit:,} clicks before a session's latest "
+            "{click_limit:,}"
         ).format(**summary["filters"]),
         "training uses": "{training_examples:,} examples".format(**summary),
         "likely bots": "{sessions:,} sessions with {events:,} events".format(**bots)

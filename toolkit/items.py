@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from recokit.errors import RecokitError
-from recokit.logs.columns import candidates, listing, named
+from recokit.logs.columns import candidates, listing, named, plain
 from recokit.logs.ids import as_text, cleaned, label
 from recokit.logs.sources import Source
 from recokit.logs.tables import LINE, OVERLONG, Table
@@ -119,7 +119,10 @@ def _verdicts(table: Table) -> pl.DataFrame:
 
 
 def _item_column(table: Table) -> str:
-    found = candidates(table, "item") or named(table, "id")
+    found = candidates(table, "item")
+    # Beside `id`, a column such as `product` may hold names, and rules on those would match nothing.
+    if not any(plain(column).endswith("id") for column in found):
+        found += named(table, "id")
     if len(found) > 1:
         found = named(table, "item_id") or found
     if len(found) != 1:

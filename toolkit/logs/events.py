@@ -68,19 +68,19 @@ class _Collector:
         # A time that can be read proves that a surplus separator moved no column before it.
         places = {role: table.columns.index(column) for role, column in columns.items() if role != "category"}
         anchored = max(places, key=places.__getitem__) == "time"
-        # Numbering the ids takes as long as all the rest, so it runs one batch behind on a thread of its own.
+        # Each batch is digested on a second thread while the next one is parsed.
         with ThreadPoolExecutor(1) as thread:
-            numbered: Future[None] = thread.submit(lambda: None)
+            digested: Future[None] = thread.submit(lambda: None)
             for batch in table.batches(columns):
-                numbered.result()
-                numbered = thread.submit(self._number, batch)
-                self.batches.append(self._order_keys(batch.drop(OVERLONG, strict=False) if anchored else batch))
-                self.count += len(batch)
-            numbered.result()
+                digested.result()
+                digested = thread.submit(self._digest, batch.drop(OVERLONG, strict=False) if anchored else batch)
+            digested.result()
 
-    def _number(self, batch: pl.DataFrame) -> None:
+    def _digest(self, batch: pl.DataFrame) -> None:
         for role, numbering in self.numberings.items():
             numbering.add(batch[role])
+        self.batches.append(self._order_keys(batch))
+        self.count += len(batch)
 
     def _order_keys(self, batch: pl.DataFrame) -> pl.DataFrame:
         columns = [batch[name] for name in (LINE, OVERLONG) if name in batch]
@@ -112,8 +112,10 @@ class _Collector:
         rows = pl.concat(self.batches, how="diagonal", rechunk=False)
         self.batches.clear()
         texts, delimited = {}, any(table.delimited for table in self.tables)
-        for role in list(self.numberings):
-            codes, texts[role] = self.numberings.pop(role).finish(delimited)
+        with ThreadPoolExecutor() as threads:
+            numbered = {role: threads.submit(each.finish, delimited) for role, each in self.numberings.items()}
+        for role, future in numbered.items():
+            codes, texts[role] = future.result()
             rows = rows.with_columns(pl.Series(role, codes))
         if "time" in rows:
             if self.time_format is None:
@@ -131,7 +133,7 @@ class _Collector:
                 )
             log.warning(f"left out {count:,} of {len(rows):,} rows that cannot be used; the first: {where}")
             rows = rows.filter(~unusable)
-        return Events(rows.drop(LINE, OVERLONG, strict=False), texts, count)
+        return Events(rows.drop(LINE, OVERLONG, strict=False).rechunk(), texts, count)
 
     def _faults(self, rows: pl.DataFrame) -> dict[str, Mask]:
         faults = {}

@@ -60,12 +60,10 @@ class Numbering:
 
     def finish(self, delimited: bool) -> tuple[Ints, pl.Series]:
         """(a code for each row, -1 where it is blank; the text of each code)"""
-        if all(part.dtype == pl.Int32 for part in self._parts):
-            return _numbered(pl.concat(self._parts))
-        column = pl.concat(
-            part.cast(pl.String).cast(self._dtype) if part.dtype == pl.Int32 else part for part in self._parts
-        )
-        self._parts.clear()
+        parts, self._parts = self._parts, []
+        if all(part.dtype == pl.Int32 for part in parts):
+            return _numbered(pl.concat(parts))
+        column = pl.concat(part.cast(pl.String).cast(self._dtype) if part.dtype == pl.Int32 else part for part in parts)
         codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         written = pl.int_range(codes.max() + 1, dtype=pl.UInt32, eager=True).cat.to(self._dtype).cast(pl.String)
         texts = cleaned(written, column.name, delimited)
@@ -80,9 +78,9 @@ def _numbered(numbers: pl.Series) -> tuple[Ints, pl.Series]:
     """Codes by table look-up, or by hashing if the numbers lie too far apart for a table."""
     lowest, highest = numbers.min(), numbers.max()
     if not isinstance(lowest, int) or not isinstance(highest, int) or highest - lowest > 4 * len(numbers):
-        distinct = numbers.drop_nulls().unique()
-        hashed = numbers.replace_strict(distinct, np.arange(len(distinct)), default=-1, return_dtype=pl.Int32)
-        return hashed.to_numpy(), distinct.cast(pl.String)
+        distinct = numbers.drop_nulls().unique().to_frame().with_row_index("code")
+        hashed = numbers.to_frame().join(distinct, on=numbers.name, how="left", maintain_order="left")["code"]
+        return hashed.cast(pl.Int32).fill_null(-1).to_numpy(), distinct[numbers.name].cast(pl.String)
     places = (numbers - lowest).fill_null(-1).to_numpy()
     present = np.zeros(highest - lowest + 2, bool)  # the last place is for blanks
     present[places] = True

@@ -23,6 +23,8 @@ def click_order(rows: pl.DataFrame, owner: str) -> tuple[Ints, Ints]:
 
 def _grouped(codes: Ints) -> tuple[Ints, Ints]:
     """(a stable argsort, the sorted codes). Plain numbers sort fastest, so a code carries its row in its low half."""
+    if (codes[1:] >= codes[:-1]).all():
+        return np.arange(len(codes), dtype=np.int32), codes
     packed = codes.astype(np.int64)
     packed <<= 32
     packed |= np.arange(len(codes), dtype=np.int32)

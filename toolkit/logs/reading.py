@@ -107,24 +107,24 @@ def read_log(
 
     owner = "session" if "session" in rows else "visitor"
     order, offsets, session_ids = _cut(rows, owner, events.texts[owner], idle_minutes)
-    items, used = by_first_appearance(rows["item"].to_numpy()[order], len(events.texts["item"]))
+    clicks = rows.drop(owner, "position", "category", strict=False)[order]
+    items, used = by_first_appearance(clicks["item"].to_numpy(), len(events.texts["item"]))
     sessions = Sessions(
         item_ids=events.texts["item"].gather(used).to_list(),
         items=items,
         offsets=offsets,
         session_ids=session_ids.alias("session_id"),
-        times=_seconds(rows["time"].to_numpy()[order]) if "time" in rows else None,
+        times=_seconds(clicks["time"]) if "time" in rows else None,
         categories=_categories(events, used) if "category" in rows else None,
         reading=Reading(float(idle_minutes), selected),
     )
-    types = _named(rows["event"].gather(order), events.texts["event"]) if "event" in rows else None
+    types = _named(clicks["event"], events.texts["event"]) if "event" in rows else None
     return Log(sessions, types, counts, len(events.rows) - len(rows), events.unusable)
 
 
-def _seconds(nanoseconds: Ints) -> Floats:
+def _seconds(nanoseconds: pl.Series) -> Floats:
     # By way of microseconds, which a float holds exactly, so that 1396860669.277 comes back as it was written.
-    nanoseconds //= 1000
-    return nanoseconds / 1e6
+    return (nanoseconds // 1000).to_numpy() / 1e6
 
 
 def _named(codes: pl.Series, texts: pl.Series) -> pl.Series:

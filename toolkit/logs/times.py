@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from statistics import median_low
 
 import polars as pl
 
@@ -152,7 +153,7 @@ def _from_numbers(values: pl.Series, time_format: str | None) -> pl.Series:
 
 def _from_compact(numbers: pl.Series) -> pl.Series | None:
     """20240301 and 20240301100000 are dates, and as epoch times would be from the 1970s or the 27th century."""
-    middle = str(int(numbers.drop_nulls().head(99).clip(0, 10**18).median()))  # type: ignore[arg-type]
+    middle = f"{median_low(numbers.drop_nulls().head(99)):.0f}"
     if len(middle) not in _COMPACT_FORMATS or not re.match(r"(199|20\d)\d(0[1-9]|1[0-2])[0-3]\d", middle):
         return None
     return _formatted(numbers.cast(pl.Int64, strict=False).cast(pl.String), _COMPACT_FORMATS[len(middle)])
