@@ -130,6 +130,15 @@ def test_the_yoochoose_protocol_gives_the_examples_of_its_definition(tmp_path, p
     assert sorted(examples(read_sessions(tmp_path / "test.csv"))) == sorted(examples(test))
 
 
+def test_the_diginetica_protocol_dates_a_session_by_its_last_row(tmp_path):
+    days = {"old": [1] * 6, "midnight": [13, 12], "boundary": [13, 13], "new": [20, 20]}
+    rows = [(name, "a", 99 - place, f"2016-05-{day:02}") for name in days for place, day in enumerate(days[name])]
+    raw = write_log(tmp_path / "views.csv", rows, "session_id,item_id,timeframe,eventdate")
+    run("split", raw, "--protocol", "diginetica", "--out", tmp_path)
+    assert read_sessions(tmp_path / "train.csv").session_ids.to_list() == ["old", "midnight"]
+    assert read_sessions(tmp_path / "test.csv").session_ids.to_list() == ["new"]
+
+
 @pytest.mark.skipif("RECOKIT_DATA" not in os.environ, reason="set RECOKIT_DATA to the folder of real click data")
 def test_the_diginetica_protocol_on_the_published_sample(tmp_path):
     raw = Path(os.environ["RECOKIT_DATA"], "raw", "diginetica-item-views.csv")

@@ -64,7 +64,7 @@ def _record(line: str) -> dict[str, Any]:
 
 def _leaves(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"a": {"b": 1}, "c": [{"d": 2}, {"d": 3}]} -> {"a.b": 1, "c.d": [2, 3]}"""
-    leaves = {}
+    leaves: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             leaves |= _leaves(value, f"{prefix}{key}.")

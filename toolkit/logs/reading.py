@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,11 @@ class Log:
     """The sessions, and what `inspect` and `split` need to know besides."""
 
     sessions: Sessions
-    event_types: pl.Series | None = None  # [clicks]
-    event_counts: dict[str, int] = field(default_factory=dict)  # of every type, selected or not
-    other_events: int = 0  # those of a type that was not selected
-    unusable_rows: int = 0
+    file_order: Ints  # [clicks], the rank of each in its source
+    event_types: pl.Series | None  # [clicks]
+    event_counts: dict[str, int]  # of every type, selected or not
+    other_events: int  # those of a type that was not selected
+    unusable_rows: int
 
 
 def read_sessions(source: Any, reading: Reading | None = None, **options: Any) -> Sessions:
@@ -119,12 +120,12 @@ def read_log(
         reading=Reading(float(idle_minutes), selected),
     )
     types = _named(clicks["event"], events.texts["event"]) if "event" in rows else None
-    return Log(sessions, types, counts, len(events.rows) - len(rows), events.unusable)
+    return Log(sessions, order, types, counts, len(events.rows) - len(rows), events.unusable)
 
 
 def _seconds(nanoseconds: pl.Series) -> Floats:
     # By way of microseconds, which a float holds exactly, so that 1396860669.277 comes back as it was written.
-    return (nanoseconds // 1000).to_numpy() / 1e6
+    return np.asarray((nanoseconds // 1000).to_numpy() / 1e6)
 
 
 def _named(codes: pl.Series, texts: pl.Series) -> pl.Series:

@@ -37,7 +37,7 @@ def split_by_time(log: Log, test_days: float) -> Split:
     """A session is for testing if it ends in the log's last `test_days`, so training sees no click of that period."""
     if not test_days > 0:
         raise RecokitError(f"--test-days must be above 0, not {test_days:g}")
-    clicks = _clicks(log)
+    clicks = _clicks(log).with_columns(end=pl.col("time").max().over("session"))
     is_test = pl.col("end") > pl.col("end").max() - test_days * _DAY
     train, test = clicks.filter(~is_test), clicks.filter(is_test)
     if train.is_empty():
@@ -47,15 +47,17 @@ def split_by_time(log: Log, test_days: float) -> Split:
 
 
 def split_by_protocol(log: Log, protocol: Protocol) -> Split:
-    # Each filter runs once and in this order, whole seconds are compared, and a session that ends exactly on the
-    # boundary is in neither part. All of that is needed to get the published counts.
+    # The published counts need every detail: a session's date is that of its last row in the file, in whole seconds;
+    # each filter runs once and in this order; and a session dated exactly on the boundary is in neither part.
+    row = pl.col("row")
     clicks = (
         _clicks(log)
-        .with_columns(pl.col("end").floor())
+        .with_columns(row=log.file_order)
+        .with_columns(end=pl.col("time").get(row.arg_max()).floor().over("session"), row=row.min().over("session"))
         .filter(_SESSION_LENGTH > 1)
         .filter(pl.len().over("item") >= _MIN_ITEM_CLICKS)
         .filter(_SESSION_LENGTH > 1)
-        .sort("end", maintain_order=True)
+        .sort("end", "row", maintain_order=True)
     )
     boundary = pl.col("end").max() - protocol.test_days * _DAY
     train, test = clicks.filter(pl.col("end") < boundary), clicks.filter(pl.col("end") > boundary)
@@ -79,8 +81,7 @@ def _clicks(log: Log) -> pl.DataFrame:
     if sessions.times is None:
         raise RecokitError("the log has no times to split by: name their column with --time-column")
     owners = np.repeat(np.arange(len(sessions), dtype=np.int32), sessions.lengths)
-    ends = sessions.times[sessions.offsets[1:] - 1]
-    clicks = pl.DataFrame({"session": owners, "item": sessions.items, "time": sessions.times, "end": ends[owners]})
+    clicks = pl.DataFrame({"session": owners, "item": sessions.items, "time": sessions.times})
     return clicks if log.event_types is None else clicks.with_columns(event_type=log.event_types)
 
 

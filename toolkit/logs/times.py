@@ -162,7 +162,7 @@ def _from_compact(numbers: pl.Series) -> pl.Series | None:
 def _in_range(numbers: pl.Series, tick: int) -> pl.Series:
     """Ticks of so many nanoseconds. Placeholders such as the year 9999 become null, where they would overflow."""
     ticks, limit = pl.first(), _LATEST // tick
-    valid = pl.when(ticks.is_between(-limit // 4, limit)).then(ticks)
+    valid: pl.Expr = pl.when(ticks.is_between(-limit // 4, limit)).then(ticks)
     if numbers.dtype.is_float() and tick >= 1000:
         valid, tick = (valid * (tick // 1000)).round(), 1000  # a float is good to the microsecond
     return numbers.to_frame().select(valid.cast(pl.Int64) * tick).to_series()
