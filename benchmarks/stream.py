@@ -1,0 +1,191 @@
+"""Throughput, latency and memory of `recokit stream`, beside a bare consume-produce loop.
+
+    python benchmarks/stream.py MODEL [DATA] [--memory]
+
+Diginetica's test sessions go through the test broker, which runs in this process with the load.
+The state is SQLite on disk.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count, cycle
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+import recokit
+from recokit.adapters.clicks import Source
+
+PARTITIONS = 4
+VISITORS = 1000  # browsing at once
+BACKLOG = 20_000  # the most that is left waiting: the test broker drops what is older than 5 MB a partition
+
+BARE_LOOP = """
+import json, sys
+from recokit.adapters.kafka_options import KafkaOptions
+options = KafkaOptions(sys.argv[1], {"api_version": (2, 3)})
+consumer, producer = options.consumer(None), options.producer()
+from kafka import TopicPartition
+consumer.assign([TopicPartition("clicks", partition) for partition in range(4)])
+consumer.seek_to_beginning()
+while True:
+    for records in consumer.poll(1000, 500).values():
+        for record in records:
+            source = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+            producer.send("answers", json.dumps(json.loads(record.value) | {"source": source}).encode(), record.key)
+    producer.flush()
+"""
+
+
+class Answer(msgspec.Struct):
+    source: Source
+
+
+def real_sessions(data_folder: str | Path) -> list[list[str]]:
+    return list(recokit.read_sessions(Path(data_folder) / "diginetica/test.csv.gz"))
+
+
+def percentiles(seconds: list[float]) -> dict[str, float]:
+    return {f"p{rank}_ms": round(1000 * float(np.percentile(seconds, rank)), 2) for rank in (50, 90, 99)}
+
+
+def interleaved(sessions: list[list[str]]) -> Iterator[tuple[int, bytes, bytes]]:
+    """Endless (partition, key, click), on a shop clock that runs fast enough for sessions to end."""
+    arriving = ((number, iter(session)) for number, session in enumerate(cycle(sessions)))
+    browsing = deque(next(arriving) for _ in range(VISITORS))
+    for tick in count():
+        number, items = visitor = browsing.popleft()
+        if (item := next(items, None)) is None:
+            browsing.append(next(arriving))
+            continue
+        browsing.append(visitor)
+        click = {"session_id": f"s{number}", "item_id": item, "timestamp": 1_700_000_000 + tick / 20}
+        yield number % PARTITIONS, b"s%d" % number, msgspec.json.encode(click)
+
+
+class Shop:
+    """Sends clicks and times their answers."""
+
+    def __init__(self, sessions: list[list[str]]) -> None:
+        self._broker = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+        (address,) = self._broker.list_topics(timeout=10).brokers.values()
+        self.servers = f"{address.host}:{address.port}"
+        for topic in ("clicks", "answers"):
+            self._broker.list_topics(topic, timeout=10)  # creates it
+        client = {"bootstrap.servers": self.servers, "socket.nagle.disable": True, "log_level": 0}
+        self._producer = Producer(client | {"linger.ms": 0})
+        self.consumer = Consumer(client | {"group.id": "shop", "fetch.wait.max.ms": 1, "enable.auto.commit": False})
+        self.consumer.assign([TopicPartition("answers", partition, 0) for partition in range(PARTITIONS)])
+        self._clicks, self._offsets = interleaved(sessions), [count() for _ in range(PARTITIONS)]
+        self._waiting: dict[tuple[int, int], float] = {}
+        self._decode = msgspec.json.Decoder(Answer).decode
+
+    def flood(self, clicks: int) -> float:
+        """Clicks a second, with a backlog always waiting."""
+        started, left, waits = time.perf_counter(), clicks, []
+        while left or self._waiting:
+            if len(self._waiting) < BACKLOG:
+                for _ in range(min(left, 2000)):
+                    self._send(time.perf_counter())
+                    left -= 1
+            self._receive(waits, 0.0 if left and len(self._waiting) < BACKLOG else 0.02)
+        return round(clicks / (time.perf_counter() - started))
+
+    def pace(self, rate: int, seconds: int) -> dict[str, float]:
+        """From when a click was due until its answer is read: a stall counts against every click it holds up."""
+        started, waits = time.perf_counter(), []
+        for number in range(rate * seconds):
+            due = started + number / rate
+            while (early := due - time.perf_counter()) > 0:
+                time.sleep(early)
+            self._send(due)
+            self._receive(waits, 0.0)
+        while self._waiting:
+            self._receive(waits, 0.001)
+        return percentiles(waits)
+
+    def _send(self, due: float) -> None:
+        partition, key, click = next(self._clicks)
+        self._waiting[partition, next(self._offsets[partition])] = due
+        self._producer.produce("clicks", click, key, partition)
+
+    def _receive(self, waits: list[float], timeout: float) -> None:
+        messages, now = self.consumer.consume(5000, timeout), time.perf_counter()
+        self._producer.poll(0)
+        for message in messages:
+            source = self._decode(message.value()).source
+            waits.append(now - self._waiting.pop((source.partition, source.offset)))
+        if now - next(iter(self._waiting.values()), now) > 120:
+            raise TimeoutError("a click has had no answer for two minutes")
+
+
+@contextmanager
+def running(
+    model_folder: str | Path | None, sessions: list[list[str]], *flags: str
+) -> Iterator[tuple[Shop, int, Path]]:
+    """(shop, process id, folder) of a worker that has begun to answer. Without a model it is the bare loop."""
+    with ExitStack() as stack:
+        shop, folder = Shop(sessions), Path(stack.enter_context(tempfile.TemporaryDirectory(dir=".")))
+        stack.callback(shop.consumer.close)
+        command = [
+            *(
+                "-m",
+                "recokit.cli",
+                "stream",
+                str(model_folder),
+                "--bootstrap-servers",
+                shop.servers,
+                "--from-beginning",
+            ),
+            *("--input-topic", "clicks", "--output-topic", "answers", "--kafka", "api_version=2.3"),
+            *("--state", f"sqlite:///{folder}/state.db", *flags),
+        ]
+        worker = subprocess.Popen([sys.executable, *(command if model_folder else ["-c", BARE_LOOP, shop.servers])])
+        stack.callback(worker.wait)
+        stack.callback(worker.terminate)
+        shop.flood(2000)
+        yield shop, worker.pid, folder
+
+
+def measure(model_folder: str | Path, data_folder: str | Path) -> dict[str, dict[str, float]]:
+    sessions, results = real_sessions(data_folder), {}
+    for name, model, flags in (("bare", None, ()), ("stream", model_folder, ()), ("learn", model_folder, ("--learn",))):
+        with running(model, sessions, *flags) as (shop, _, _):
+            results[name] = shop.pace(rate=1000, seconds=10) | {"clicks_per_second": shop.flood(50_000)}
+    return results
+
+
+def measure_memory(model_folder: str | Path, data_folder: str | Path) -> dict[str, list[int]]:
+    """Megabytes after each tenth of a million clicks. Linux only."""
+    resident, state = [], []
+    with running(model_folder, real_sessions(data_folder)) as (shop, process, folder):
+        for _ in range(10):
+            shop.flood(100_000)
+            pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
+            resident.append(pages * os.sysconf("SC_PAGE_SIZE") // 10**6)
+            state.append(sum(file.stat().st_size for file in folder.iterdir()) // 10**6)
+    return {"resident_mb": resident, "state_mb": state}
+
+
+def command_line(description: str | None) -> argparse.ArgumentParser:
+    parser, data = argparse.ArgumentParser(description=description), os.environ.get("RECOKIT_DATA")
+    parser.add_argument("model", help="a model trained on Diginetica")
+    parser.add_argument("data", nargs="?" if data else None, default=data, help="holds diginetica/; or RECOKIT_DATA")
+    return parser
+
+
+if __name__ == "__main__":
+    parser = command_line(__doc__)
+    parser.add_argument("--memory", action="store_true", help="watch memory over a million clicks instead")
+    arguments = parser.parse_args()
+    print(json.dumps((measure_memory if arguments.memory else measure)(arguments.model, arguments.data), indent=2))
