@@ -1,9 +1,10 @@
-"""`python crashing_worker.py STEP ARGUMENTS` runs recokit, and gets SIGKILL at that step of its second batch."""
+"""Runs recokit once for each step of a batch, with SIGKILL at that step of the second batch, and then undisturbed."""
 
 import os
 import signal
 import sys
 
+import recokit
 from recokit.adapters.engine import Engine
 from recokit.adapters.kafka_writer import TopicWriter
 from recokit.adapters.state import State
@@ -32,5 +33,12 @@ def die_after(owner, name):
 
 
 if __name__ == "__main__":
-    die_after(*STEPS[sys.argv.pop(1)])
+    # Forking after the warm-up spares each run the seconds that it takes.
+    recokit.load("model").warm_up()
+    for step, method in STEPS.items():
+        if not (child := os.fork()):
+            die_after(*method)
+            main()
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+        print("killed after", step, file=sys.stderr)
     main()

@@ -1,5 +1,6 @@
 """Helpers for the tests of `stream` and `serve`."""
 
+import os
 import random
 import re
 import signal
@@ -13,6 +14,7 @@ import recokit
 
 ITEMS = [f"i{number}" for number in range(60)]
 NOON = 1_700_000_000
+web = httpx.Client(timeout=30, trust_env=False)  # shared, because making one takes far longer than a request
 
 
 def small_model(seed=0):
@@ -49,7 +51,7 @@ def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return result
 
 
@@ -60,7 +62,7 @@ class Process:
         self._log = log
         with log.open("wb") as stderr:
             self.popen = subprocess.Popen(
-                [sys.executable, *map(str, command)], stderr=stderr, cwd=log.parent, **options
+                [sys.executable, *map(str, command)], stderr=stderr, cwd=log.parent, process_group=0, **options
             )
 
     @property
@@ -77,13 +79,19 @@ class Process:
         assert condition(), self.log
 
     def health(self):
-        return httpx.get(f"{self.url}/health", timeout=30).json()
+        return web.get(f"{self.url}/health").json()
 
     def metric(self, name):
-        return float(re.search(rf"^recokit_{name} (.*)", httpx.get(f"{self.url}/metrics", timeout=30).text, re.M)[1])
+        return float(re.search(rf"^recokit_{name} (.*)", web.get(f"{self.url}/metrics").text, re.M)[1])
 
     def exit_code(self):
         return self.popen.wait(90)
+
+    def kill(self):
+        """With any process that it has forked."""
+        if self.popen.poll() is None:
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        self.popen.wait()
 
     def stop(self):
         self.popen.send_signal(signal.SIGTERM)

@@ -18,8 +18,7 @@ def spawn(tmp_path):
 
     yield start
     for process in processes:
-        process.popen.kill()
-        process.popen.wait()
+        process.kill()
         print(process.log)
 
 

@@ -2,16 +2,14 @@
 
 import ctypes
 import json
-import signal
 import threading
 from collections import Counter
 from contextlib import closing, contextmanager
 
 import crashing_worker
-import httpx
 import pytest
 from brokers import PRODUCE_REQUEST, TOPIC_AUTHORIZATION_FAILED, MockBroker, Topics, start_broker
-from serving import ITEMS, NOON, offline, pairs, random_clicks, small_model, wait_for
+from serving import ITEMS, NOON, offline, pairs, random_clicks, small_model, wait_for, web
 
 import recokit
 from recokit.adapters.engine import Engine
@@ -145,11 +143,10 @@ def test_kill_9_at_each_step_loses_and_doubles_nothing(knn, topics, spawn, state
     clicks = random_clicks(4000, sessions=500, items=[*ITEMS, "new"])
     send(topics, clicks, partitions)
     arguments = command(topics, "--state", state_url, *["--learn"] * learn)
-    for step in crashing_worker.STEPS:
-        assert spawn(step, *arguments, program=[crashing_worker.__file__]).exit_code() == -signal.SIGKILL
-    last = spawn(*arguments)
+    process = spawn(*arguments, program=[crashing_worker.__file__])
+    process.wait_for(lambda: process.log.count("killed after") == len(crashing_worker.STEPS))
     assert_stored_once(state_url, topics, clicks, knn)
-    last.stop()
+    process.stop()
     assert_answered(topics, clicks, offline(knn, clicks, learn=learn), partitions)
     assert len(topics.answers) > len(clicks)  # some of the crashes did come between an answer and its commit
 
@@ -169,7 +166,7 @@ def test_two_workers_share_the_partitions_and_one_takes_over(knn, topics, spawn,
     feed_until(lambda: first.metric("clicks_total") > 0)
     second = spawn(*command(topics, "--state", url))
     feed_until(lambda: second.metric("clicks_total") > 20 and "partitions [0] of" in first.log + second.log)
-    first.popen.kill()
+    first.kill()
     send(topics, clicks[len(sent) : len(sent) + 100])
     sent = clicks[: len(sent) + 100]
     assert_stored_once(url, topics, sent, knn)
@@ -183,7 +180,7 @@ def test_a_broker_outage_shows_in_health_and_is_outlasted(knn, broker, topics, s
     wait_for_answers(topics, 100)
     broker.call("broker_set_down", 1)
     process.wait_for(lambda: "kafka" in process.health()["problems"])
-    assert httpx.get(f"{process.url}/health").status_code == 503
+    assert web.get(f"{process.url}/health").status_code == 503
     broker.call("broker_set_up", 1)
     send(topics, clicks[100:])
     assert_answered(topics, clicks, offline(knn, clicks))
