@@ -1,12 +1,11 @@
 """The flags that say how to read a log, written once for every command that reads one."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from recokit.cli._options import flag_group
 
 if TYPE_CHECKING:
     from recokit.sessions import Reading, Sessions
@@ -58,21 +57,4 @@ class LogReader:
         return read_sessions(source, reading=reading, **self.options())
 
 
-def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `reader: LogReader` parameter by the flags."""
-    # The prefix keeps the flags clear of the command's own parameters.
-    flags = {
-        f"log_{name}": field.replace(name=f"log_{name}", kind=field.KEYWORD_ONLY)
-        for name, field in inspect.signature(LogReader).parameters.items()
-    }
-
-    @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        reader = LogReader(*(arguments.pop(name, None) for name in flags))
-        command(**arguments, reader=reader)
-
-    own = [each for each in inspect.signature(command, eval_str=True).parameters.values() if each.name != "reader"]
-    parameters = [*own, *flags.values()]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+with_log_options = flag_group("reader", LogReader)

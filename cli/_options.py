@@ -10,6 +10,9 @@ import typer
 Command = Callable[..., None]
 
 Log = Annotated[str, typer.Argument(help="A click log: a file, folder, glob or database URL.", show_default=False)]
+LogOrDemo = Annotated[
+    str | None, typer.Argument(help="A click log: a file, folder, glob or database URL. Default: a generated shop.")
+]
 Model = Annotated[str, typer.Argument(help="A model folder.", show_default=False)]
 K = Annotated[int, typer.Option("-k", min=1, help="Items in an answer.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -25,7 +25,9 @@ def _filters(
     ] = None,
     table: Annotated[str | None, _flag("--items-table", "NAME", "Its name, when --items is a database URL.")] = None,
 ) -> Filters:
-    return Filters(exclude or (), tuple(block or ()), tuple(allow) if allow else None, tuple(category or ()), items, table)
+    return Filters(
+        exclude or (), tuple(block or ()), tuple(allow) if allow else None, tuple(category or ()), items, table
+    )
 
 
 with_rule_options = flag_group("filters", _filters)

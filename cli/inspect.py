@@ -1,16 +1,15 @@
 import json
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from recokit.cli._console import out
 from recokit.cli._log_options import LogReader, with_log_options
+from recokit.cli._options import Json, Log
 
 
 @with_log_options
 def inspect(
-    data: Annotated[str, typer.Argument(help="A click log: a file, folder, glob or database URL.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    data: Log,
+    as_json: Json = False,
     *,
     reader: LogReader,
 ) -> None:

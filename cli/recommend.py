@@ -41,7 +41,8 @@ def recommend(
     from recokit import load
     from recokit.logs import write_recommendations
 
-    if (source is None) != (output is None) or (source and (items or explain or as_json)):
+    whole_log = any(flag is not None for flag in (source, output, output_table))
+    if whole_log and (not source or not output or items or explain or as_json):
         raise RecokitError("give either item ids, or --input and --output with no ids, --explain or --json")
     options = {"k": k, "exclude": filters.exclude, "rules": filters.rules()}
     recommender = load(model)

@@ -6,12 +6,13 @@ import typer
 
 from recokit.cli._console import print_table
 from recokit.cli._log_options import LogReader, with_log_options
+from recokit.cli._options import Log
 from recokit.errors import RecokitError
 
 
 @with_log_options
 def split(
-    data: Annotated[str, typer.Argument(help="A click log: a file, folder, glob or database URL.")],
+    data: Log,
     test_days: Annotated[float | None, typer.Option(help="Test on the sessions that end in the last N days.")] = None,
     protocol: Annotated[
         str | None, typer.Option(help="Make a split of the paper's: diginetica, yoochoose-1/64 or yoochoose-1/4.")

@@ -8,6 +8,7 @@ import typer
 from recokit.cli._console import out, print_accuracy, print_table
 from recokit.cli._log_options import LogReader, with_log_options
 from recokit.cli._model_options import Layers, with_model_options
+from recokit.cli._options import LogOrDemo
 from recokit.errors import RecokitError
 
 if TYPE_CHECKING:
@@ -20,9 +21,7 @@ log = logging.getLogger("recokit")
 @with_log_options
 @with_model_options
 def train(
-    data: Annotated[
-        str | None, typer.Argument(help="A click log: a file, folder, glob or database URL. Default: a generated shop.")
-    ] = None,
+    data: LogOrDemo = None,
     folder: Annotated[
         Path | None, typer.Option("--out", help="The model folder. Default: model, demo-model or the one in --from.")
     ] = None,
@@ -37,13 +36,13 @@ def train(
     from recokit import Recommender, demo_shop, load, store
     from recokit.cluster import is_chief
     from recokit.evaluation import require_examples
-    from recokit.settings import merge, preset_settings
+    from recokit.settings import over_defaults
 
     if start and (layers or resume or data is None):
         raise RecokitError("--from takes a log and keeps the model's settings: drop --resume and the model's flags")
     folder = folder or start or Path("demo-model" if data is None else "model")
     store.check_writable(folder)
-    model = load(start) if start else Recommender(**merge(preset_settings("default"), *layers))
+    model = load(start) if start else Recommender(**over_defaults(*layers))
     if data is None:
         log.info("No log was given, so this is a generated demo shop. Its accuracy says nothing about real data.")
     sessions = demo_shop() if data is None else reader.read(data, model.reading if start else None)

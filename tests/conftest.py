@@ -1,6 +1,9 @@
+import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 import recokit
+from recokit.cli import app
 
 QUICK = {"network": {"width": 32}, "training": {"epochs": 2}}
 
@@ -26,3 +29,26 @@ def model_folder(shop, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(model_folder):
     return recokit.load(model_folder)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command in this process, in the test's folder, and returns its standard output."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return command
+
+
+@pytest.fixture
+def write_log(tmp_path):
+    def write(sessions, name="clicks.csv"):
+        rows = [(f"{name}-{number}", item) for number, session in enumerate(sessions) for item in session]
+        pl.DataFrame(rows, ["session_id", "item_id"], orient="row").write_csv(tmp_path / name)
+        return tmp_path / name
+
+    return write

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from recokit.contracts import Encoder as Encoder
     from recokit.contracts import Reranker as Reranker
     from recokit.contracts import Retriever as Retriever
+    from recokit.contracts import Tune as Tune
     from recokit.demo import demo_shop as demo_shop
     from recokit.errors import RecokitError as RecokitError
     from recokit.items import read_items as read_items
@@ -29,6 +30,7 @@ _MODULES = {
     "Encoder": "contracts",
     "Reranker": "contracts",
     "Retriever": "contracts",
+    "Tune": "contracts",
     "demo_shop": "demo",
     "RecokitError": "errors",
     "read_items": "items",

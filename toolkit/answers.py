@@ -1,6 +1,7 @@
 """Ids in and ids out, around the pipeline, with exclusions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from numbers import Integral
 from typing import Literal
 
@@ -9,6 +10,7 @@ import numpy as np
 from recokit.arrays import Floats, Ints, Mask, offsets_of
 from recokit.errors import RecokitError
 from recokit.filters import SEEN_CLICKS
+from recokit.parallel import THREADS, side_by_side
 from recokit.pipeline import Pipeline
 from recokit.rules import Rules
 from recokit.sessions import ItemId, as_ids
@@ -17,6 +19,7 @@ Answer = list[tuple[str, float]]
 Exclude = Literal["current", "seen"] | Iterable[ItemId]
 
 CANDIDATES_AT_ONCE = 2**14  # bounds memory, and keeps a batch's features in the processor's cache
+PARALLEL_FROM = 64  # sessions
 MASK_FROM = 64  # excluded ids; fewer are dropped from the ranked list instead
 
 
@@ -24,17 +27,24 @@ def answer(
     pipeline: Pipeline, sessions: list[list[str]], k: int, exclude: Exclude, rules: Rules | None, before: Ints | None
 ) -> list[Answer]:
     allowed, banned = restrictions(pipeline, sessions, exclude, rules)
-    answers: list[Answer] = []
-    counts = [depth(pipeline, k + len(rows)) for rows in banned]
-    while (first := len(answers)) < len(sessions):
-        # A run of sessions that need the same depth: so each gets the answer that it would get alone.
-        end, limit = first + 1, min(len(sessions), first + CANDIDATES_AT_ONCE // counts[first])
-        while end < limit and counts[end] == counts[first]:
-            end += 1
-        clicks, offsets = locate(pipeline, sessions[first:end])
-        ranked = pipeline.rank(clicks, offsets, counts[first], allowed, None if before is None else before[first:end])
-        answers += named(pipeline, *ranked, k, banned[first:end])
-    return answers
+    depths = [depth(pipeline, k + len(rows)) for rows in banned]
+
+    def run(part: slice) -> list[Answer]:
+        clicks, offsets = locate(pipeline, sessions[part])
+        ranked = pipeline.rank(clicks, offsets, depths[part.start], allowed, None if before is None else before[part])
+        return named(pipeline, *ranked, k, banned[part])
+
+    in_turn = before is not None or len(sessions) < PARALLEL_FROM  # learning must go click by click
+    parts = _parts(depths, len(sessions) if in_turn else -(-len(sessions) // THREADS))
+    return [each for answers in (map if in_turn else side_by_side)(run, parts) for each in answers]
+
+
+def _parts(depths: list[int], most: int) -> Iterator[slice]:
+    """Runs of sessions that need the same depth, so that each gets the answer that it would get alone."""
+    end = 0
+    for count, run in groupby(depths):
+        start, end, size = end, end + len(list(run)), max(1, min(most, CANDIDATES_AT_ONCE // count))
+        yield from (slice(first, min(end, first + size)) for first in range(start, end, size))
 
 
 def checked_k(k: int) -> int:

@@ -25,8 +25,7 @@ class Checkpoint:
 
     @classmethod
     def at(cls, folder: Path, recipe: Recipe, sessions: Sessions, resume: bool) -> "Checkpoint":
-        digest = hashlib.sha256(json.dumps([recipe.settings(), sessions.item_ids]).encode())
-        digest.update(sessions.items.tobytes() + sessions.offsets.tobytes())
+        digest = hashlib.sha256(json.dumps(recipe.settings()).encode() + sessions.digest())
         if resume and not (folder / CHECKPOINT).is_file():
             raise RecokitError(f"{folder} holds no unfinished training: run without --resume")
         return cls(folder / CHECKPOINT, digest.hexdigest(), resume)

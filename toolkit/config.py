@@ -1,11 +1,21 @@
 """Typed options: validation, saving and repr all follow from one class."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from recokit.errors import RecokitError
+
+
+@dataclass(frozen=True)
+class Tune:
+    """Marks a numeric option for `recokit tune`: `layers: Annotated[int, Tune(1, 4)] = 1`."""
+
+    low: float
+    high: float
+    log: bool = False
 
 
 class Config(BaseModel):

@@ -1,6 +1,7 @@
 """The four kinds of plugin: log -> Sessions -> embedder -> encoder -> retriever -> reranker -> filters -> ids.
 
 Plugins see catalogue rows, never ids. Batching, loss, training and saving the model are the toolkit's.
+`search` and `score` may be called from several threads at once.
 """
 
 from abc import ABC, abstractmethod
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from recokit.arrays import Floats, Ints, Mask
 from recokit.config import Config as Config
+from recokit.config import Tune as Tune
 from recokit.sessions import Sessions
 
 if TYPE_CHECKING:
@@ -51,7 +53,7 @@ class Encoder(Component, ABC):
 
     kind = "encoder"
     inputs: ClassVar[tuple[str, ...]] = ()
-    """Further per-click inputs that the layer takes as keyword arguments; see `network.network.CLICK_INPUTS`."""
+    """Further per-click inputs that the layer takes as keyword arguments; see `network.tower.CLICK_INPUTS`."""
 
     @abstractmethod
     def build(self, width: int, max_clicks: int) -> "keras.Layer":

@@ -80,7 +80,9 @@ class Counts:
         end = self.tables.live_from
         clicks = self.tables.ring[np.arange(max(0, end - RING), end) % RING]
         starts = np.flatnonzero(clicks[:, SINCE_START] == 0)
-        return Sessions.from_arrays(item_ids, clicks[starts[0] :, ITEM], offsets_of(np.diff(starts, append=len(clicks))))
+        return Sessions.from_arrays(
+            item_ids, clicks[starts[0] :, ITEM], offsets_of(np.diff(starts, append=len(clicks)))
+        )
 
     def copy(self) -> "Counts":
         twin = Counts(0)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from recokit.arrays import Floats, Ints
 from recokit.counts import Counts
 from recokit.errors import RecokitError
 from recokit.filters import SEEN_CLICKS
+from recokit.parallel import side_by_side
 from recokit.pipeline import Pipeline
 from recokit.progress import track
 from recokit.sessions import Sessions
@@ -57,12 +57,14 @@ def popular_ranks(counts: Counts, sessions: Sessions, k: int = 20) -> Ints:
 
 def held_out_ranks(pipeline: Pipeline, sessions: Sessions, k: int = 20) -> Ints:
     """[examples], for sessions that `Catalogue.locate` has put in the pipeline's rows."""
-    ranks = []
-    for clicks, offsets, targets in sessions.prefixes(pipeline.recipe.network.max_clicks, BATCH):
-        rows, _ = pipeline.rank(clicks, offsets, k)
-        found = (rows[:, :k] == targets[:, None]) & (targets[:, None] >= 0)
-        ranks.append(found.any(axis=1) * (found.argmax(axis=1) + 1))
-    return np.concatenate(ranks)
+
+    def ranks(batch: tuple[Ints, Ints, Ints]) -> Ints:
+        clicks, offsets, targets = batch
+        found = (pipeline.rank(clicks, offsets, k)[0][:, :k] == targets[:, None]) & (targets[:, None] >= 0)
+        return found.any(axis=1) * (found.argmax(axis=1) + 1)  # type: ignore[no-any-return]
+
+    batches = sessions.prefixes(pipeline.recipe.network.max_clicks, BATCH)
+    return np.concatenate([np.zeros(0, np.int64), *side_by_side(ranks, batches)])
 
 
 @dataclass(frozen=True)

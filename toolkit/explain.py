@@ -44,16 +44,12 @@ def reasons(pipeline: Pipeline, shortlist: Shortlist, clicks: Ints, row: int) ->
             altered[COLUMN[name], column] = value
     copies = len(features)
     chances = pipeline.chances(Shortlist(shortlist.rows.repeat(copies, 0), features, shortlist.cold.repeat(copies)))
-    odds = _log_odds(chances[:, column])
+    odds = np.log(chances[:, column] + 1e-300) - np.log(1 - chances[:, column] + 1e-15)
     ids, known = pipeline.catalogue.ids, clicks[clicks >= 0]
-    names = {"last": ids[known[-1]], "nearest": ids[_nearest(pipeline, known, row)]} if len(known) else {}
+    items = {"last": ids[known[-1]], "nearest": ids[_nearest(pipeline, known, row)]} if len(known) else {}
     found = sorted(zip(odds[-1] - odds[:-1], EVIDENCE, strict=True), reverse=True)
-    notable = [Reason(text.format_map(names), round(float(weight), 2)) for weight, text in found if weight >= NOTABLE]
+    notable = [Reason(text.format_map(items), round(float(weight), 2)) for weight, text in found if weight >= NOTABLE]
     return notable or [Reason("no strong evidence; the best of the rest", 0.0)]
-
-
-def _log_odds(chances: Floats) -> Floats:
-    return np.log(chances + 1e-300) - np.log(1 - chances + 1e-15)
 
 
 def _nearest(pipeline: Pipeline, clicks: Ints, row: int) -> int:

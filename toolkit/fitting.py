@@ -11,7 +11,7 @@ from recokit.catalogue import Catalogue
 from recokit.checkpoint import Checkpoint
 from recokit.counts import Counts
 from recokit.errors import RecokitError
-from recokit.evaluation import held_out_ranks, metrics, popular_ranks, sentence
+from recokit.evaluation import metrics, popular_ranks, sentence
 from recokit.pipeline import Pipeline
 from recokit.recipe import Recipe
 from recokit.second_stage import fit_reranker
@@ -36,10 +36,10 @@ def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None
     if recipe.encoder:
         from recokit.network.epochs import train_network
 
-        report["curve"] = train_network(pipeline, older, unseen, checkpoint)
-    judged = fit_reranker(pipeline, unseen)
+        report |= train_network(pipeline, older, unseen, checkpoint)
+    judged, ranked = fit_reranker(pipeline, unseen)
     if judged.examples:
-        ranks = {"popularity": popular_ranks(counts, judged), "model": held_out_ranks(pipeline, judged)}
+        ranks = {"popularity": popular_ranks(counts, judged), "model": ranked}
         report["validation"] = {"examples": judged.examples, **{name: metrics(each) for name, each in ranks.items()}}
         log.info("Validation: %s; popularity gets %s", sentence(ranks["model"]), sentence(ranks["popularity"]))
     else:

@@ -1,5 +1,6 @@
 """The one path from clicks to ranked items, in catalogue rows. Every interface and every evaluation runs it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
@@ -30,7 +31,7 @@ class Pipeline:
     network: "Network | None" = None
     retriever: Retriever | None = None
     reranker: Reranker | None = None
-    _tally: Tally = field(default_factory=lambda: new_tally(0, 0, 0), init=False)
+    _tallies: list[Tally] = field(default_factory=list, init=False)  # spare scratch space, for any thread to take
 
     def rank(
         self, clicks: Ints, offsets: Ints, count: int, allowed: Mask | None = None, before: Ints | None = None
@@ -74,11 +75,13 @@ class Pipeline:
         features = np.zeros((sessions, len(FEATURES), rows.shape[1]), np.float32)
         # Nothing reads the votes of a model that has no reranker and has learned nothing live.
         voting = self.reranker or before is not None or counts.clicks > counts.tables.live_from
+        tally = self._take_tally(rows.shape[1])
         counts.clicks = add_counts(
             counts.tables, counts.clicks, clicks, offsets, np.full(sessions, -2) if before is None else before,
             retrieved, EVERYTHING if allowed is None else allowed, config.neighbours if voting else 0,
-            self._scratch(rows.shape[1]), rows, features,
+            tally, rows, features,
         )  # fmt: skip
+        self._tallies.append(tally)
         if self.network:
             add_network(self.network.vectors, queries, known_clicks, known_offsets, boosts, rows, features)
         cold = known_offsets[1:] == known_offsets[:-1]
@@ -112,8 +115,9 @@ class Pipeline:
     def warm_up(self) -> None:
         self.counts.learn(np.zeros(0, np.int32), np.zeros(0, np.int64))
 
-    def _scratch(self, candidates: int) -> Tally:
+    def _take_tally(self, candidates: int) -> Tally:
         needed = (len(self.counts.tables.items), candidates, self.recipe.shortlist.neighbours)
-        if not self._tally.fits(*needed):
-            self._tally = new_tally(*needed)
-        return self._tally
+        with suppress(IndexError):
+            if (tally := self._tallies.pop()).fits(*needed):
+                return tally
+        return new_tally(*needed)

@@ -92,7 +92,9 @@ class Recommender:
         pipeline, report = warm_start(old.pipeline, old.report, fitting.trainable(sessions.take(unseen)))
         report["seconds"] = round(perf_counter() - started, 1)
         until = max(filter(None, (old.until, sessions.until)), default=None)
-        return copy(self)._become(Trained(pipeline, report, sessions.reading, until, np.append(old.seen, marks[unseen])))
+        return copy(self)._become(
+            Trained(pipeline, report, sessions.reading, until, np.append(old.seen, marks[unseen]))
+        )
 
     def recommend(
         self, session: Iterable[ItemId], k: int = 20, *, exclude: Exclude = (), rules: Rules | None = None
@@ -132,7 +134,7 @@ class Recommender:
     ) -> list[tuple[str, float, list[Reason]]]:
         """What `recommend` gives, with the evidence for each item."""
         items = as_ids(session, "session")
-        exclude = exclude if isinstance(exclude, str) else as_ids(exclude, "exclude")  # type: ignore[assignment]
+        exclude = exclude if isinstance(exclude, str) else as_ids(exclude, "exclude")
         with self._lock:
             pipeline, answer = self._pipeline, self.recommend(items, k, exclude=exclude, rules=rules)
             allowed, (banned,) = answers.restrictions(pipeline, [items], exclude, rules)
@@ -162,7 +164,7 @@ class Recommender:
             rows = slice(None) if items is None else [pipeline.catalogue.rows[each] for each in as_ids(items, "items")]
         except KeyError as error:
             raise RecokitError(f"the model has no vector for the item {error}") from None
-        return pipeline.network.vectors[rows, :-1].copy()
+        return np.array(pipeline.network.vectors[rows, :-1])
 
     def evaluate(
         self, sessions: Any, k: int = 20, *, replay: bool = False, exclude: Exclude = (), rules: Rules | None = None
@@ -200,6 +202,12 @@ class Recommender:
     def save(self, folder: str | Path) -> None:
         """Make this the folder's current model. The one before is kept for `recokit rollback`."""
         self.version = store.publish(Path(folder), self._fitted.write)
+
+    def export(self, folder: str | Path) -> None:
+        """Write the network and an exact index as a SavedModel. The reranker is not included."""
+        from recokit.network.export import export
+
+        export(self._fitted.pipeline, Path(folder))
 
     @property
     def settings(self) -> Settings:

@@ -20,7 +20,9 @@ def find(kind: str, name: str) -> type[Component]:
             plugin = installed(kind)[name].load()
         except Exception as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())
-            raise RecokitError(f"the {kind} {name!r} fails to load ({cause}): reinstall it or choose another") from error
+            raise RecokitError(
+                f"the {kind} {name!r} fails to load ({cause}): reinstall it or choose another"
+            ) from error
         if not (isinstance(plugin, type) and issubclass(plugin, KINDS[kind])):
             raise RecokitError(f"the {kind} {name!r} is not a subclass of recokit.{KINDS[kind].__name__}")
         return plugin

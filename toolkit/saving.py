@@ -9,6 +9,7 @@ import numpy as np
 
 from recokit.arrays import Ints
 from recokit.catalogue import Catalogue
+from recokit.contracts import Reranker, Retriever
 from recokit.counts import Counts
 from recokit.fitting import Report
 from recokit.pipeline import Pipeline
@@ -41,7 +42,8 @@ class Trained:
         pipeline.counts.save(folder / "counts.npz")
         if pipeline.network:
             pipeline.network.save(folder / "network.npz")
-        for plugin in filter(None, (pipeline.retriever, pipeline.reranker)):
+        plugins: list[Retriever | Reranker | None] = [pipeline.retriever, pipeline.reranker]
+        for plugin in filter(None, plugins):
             (folder / plugin.kind).mkdir()
             plugin.save(folder / plugin.kind)
 

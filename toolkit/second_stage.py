@@ -7,6 +7,7 @@ import numpy as np
 
 from recokit.arrays import Ints
 from recokit.evaluation import BATCH, held_out_ranks, sentence, standing
+from recokit.parallel import side_by_side
 from recokit.pipeline import Pipeline
 from recokit.progress import track
 from recokit.sessions import Sessions
@@ -19,16 +20,16 @@ JUDGED_SHARE = 0.2
 LIST_BYTES = 2**30  # the most memory that the training lists may take
 
 
-def fit_reranker(pipeline: Pipeline, held: Sessions) -> Sessions:
-    """Give the pipeline its reranker if that helps. Returns the held-out sessions that no part has been fitted on."""
+def fit_reranker(pipeline: Pipeline, held: Sessions) -> tuple[Sessions, Ints]:
+    """Give the pipeline its reranker if that helps. Returns sessions that no part was fitted on, and their ranks."""
     reranker = copy(pipeline.recipe.reranker)
+    fitted, judged = held.split(max(round(JUDGED_SHARE * len(held)), 1))
     if reranker is None or not reranker.learns:
-        pipeline.reranker = reranker
-        return held.split(max(round(JUDGED_SHARE * len(held)), FEWEST_EXAMPLES))[1]
-    fitted, judged = held.split(round(JUDGED_SHARE * len(held)))
+        pipeline.reranker, judged = reranker, judged if fitted.examples >= FEWEST_EXAMPLES else held
+        return judged, held_out_ranks(pipeline, judged)
     if fitted.examples < FEWEST_EXAMPLES or not judged.examples:
         log.info("The reranker is off: %d held-out examples are too few to fit and judge it", held.examples)
-        return held
+        return held, held_out_ranks(pipeline, held)
     without = held_out_ranks(pipeline, judged)
     pipeline.reranker = reranker
     shortlist, answers = _lists(pipeline, fitted)
@@ -39,7 +40,7 @@ def fit_reranker(pipeline: Pipeline, held: Sessions) -> Sessions:
     pipeline.reranker = reranker if helps else None
     verdict = "on" if helps else "off, as it shows no gain"
     log.info("The reranker is %s: %s with it and %s without", verdict, sentence(ranks), sentence(without))
-    return judged
+    return judged, ranks if helps else without
 
 
 def _lists(pipeline: Pipeline, sessions: Sessions) -> tuple[Shortlist, Ints]:
@@ -47,8 +48,8 @@ def _lists(pipeline: Pipeline, sessions: Sessions) -> tuple[Shortlist, Ints]:
     tables: list[np.typing.NDArray[np.generic]] = []
     size = 0
     batches = sessions.prefixes(pipeline.recipe.network.max_clicks, BATCH)
-    for clicks, offsets, targets in track(batches, "Building shortlists", -(-sessions.examples // BATCH)):
-        shortlist = pipeline.shortlist(clicks, offsets, 1)
+    built = side_by_side(lambda batch: (pipeline.shortlist(batch[0], batch[1], 1), batch[2]), batches)
+    for shortlist, targets in track(built, "Building shortlists", -(-sessions.examples // BATCH)):
         found = (shortlist.rows == targets[:, None]) & (targets[:, None] >= 0)
         parts = (shortlist.rows, shortlist.features, shortlist.cold, found.argmax(axis=1).astype(np.int32))
         room = min(sessions.examples, LIST_BYTES // shortlist.features[0].nbytes)

@@ -1,7 +1,9 @@
 """Click sessions as flat arrays, oldest session first."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from itertools import pairwise
 from numbers import Integral, Real
 
@@ -98,6 +100,10 @@ class Sessions:
     def click_limit(self) -> int:
         """The most clicks of one session that training reads, so that a bot cannot outweigh the visitors."""
         return max(200, 20 * int(np.quantile(self.lengths, 0.5, method="lower"))) if len(self) else 0
+
+    def digest(self) -> bytes:
+        """Tells whether unfinished work was done on these clicks."""
+        return sha256(json.dumps(self.item_ids).encode() + self.items.tobytes() + self.offsets.tobytes()).digest()
 
     def take(self, sessions: Ints, latest: int | None = None) -> "Sessions":
         """The sessions at these indices, whole or cut to their `latest` clicks."""

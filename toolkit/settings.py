@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Mapping
 from copy import copy
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from recokit.config import Config
+from recokit.config import Config, Tune
 from recokit.contracts import KINDS, Component
 from recokit.errors import RecokitError
 from recokit.registry import find, name_of
@@ -22,9 +22,9 @@ class NetworkConfig(Config):
     """How many of a session's latest clicks are read."""
     head: Literal["cosine", "dot"] = "cosine"
     """Cosine with a pooled query and a copy head, or the paper's plain dot product."""
-    scale: float = Field(12.0, gt=0, le=40)
+    scale: Annotated[float, Tune(8, 20)] = Field(12.0, gt=0, le=40)
     """Multiplies the cosine."""
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: Annotated[float, Tune(0, 0.5)] = Field(0.3, ge=0, lt=1)
     """Share of the input vectors dropped in training."""
 
 
@@ -35,13 +35,13 @@ class TrainingConfig(Config):
     """Items drawn for each step of the sampled objective."""
     batch_size: int = Field(2048, ge=1)
     """Targets a step; a small log takes fewer, so that an epoch has 150 steps."""
-    epochs: int = Field(5, ge=1)
+    epochs: Annotated[int, Tune(2, 8)] = Field(5, ge=1)
     """The most passes over the log; the learning rate decays over this many."""
     patience: int = Field(2, ge=1)
     """Stop after this many epochs with no gain on validation."""
-    learning_rate: float = Field(3e-3, gt=0, le=1)
+    learning_rate: Annotated[float, Tune(5e-4, 1e-2, log=True)] = Field(3e-3, gt=0, le=1)
     """Adam's peak rate."""
-    item_learning_rate: float = Field(0.05, gt=0, le=10)
+    item_learning_rate: Annotated[float, Tune(0.01, 0.2, log=True)] = Field(0.05, gt=0, le=10)
     """Adagrad's peak rate for item rows. The full objective touches every row, so it uses Adam for them too."""
     validation: float = Field(0.1, gt=0, le=0.5)
     """Share of the newest sessions held out, up to about 100,000 examples."""
@@ -52,7 +52,7 @@ class ShortlistConfig(Config):
     """Candidates from the retriever; a larger k raises it."""
     related: int = Field(32, ge=0, le=4096)
     """Further places, for the session's own items and those clicked with them."""
-    neighbours: int = Field(200, ge=4, le=10_000)
+    neighbours: Annotated[int, Tune(50, 1000, log=True)] = Field(200, ge=4, le=10_000)
     """Latest sessions that vote through the last click; a quarter as many vote through each earlier one."""
 
 
@@ -113,7 +113,11 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
 def preset_settings(name: str) -> Settings:
     if name not in PRESETS:
         raise RecokitError(f"there is no preset {name!r}: choose from {', '.join(PRESETS)}")
-    return merge(PRESETS["default"], PRESETS[name])
+    return over_defaults(PRESETS[name])
+
+
+def over_defaults(*layers: Mapping[str, Any]) -> Settings:
+    return merge(PRESETS["default"], *layers)
 
 
 def describe(plugin: Component | None) -> Settings:

@@ -6,7 +6,18 @@ import numpy as np
 from numba import njit
 
 from recokit.arrays import Floats, Ints, Mask
-from recokit.counts import FIRST_SEEN, LAST_SEEN, RING, SESSIONS, SINCE_START, TREND_SPANS, TRAINED, TRENDS, Tables, record
+from recokit.counts import (
+    FIRST_SEEN,
+    LAST_SEEN,
+    RING,
+    SESSIONS,
+    SINCE_START,
+    TRAINED,
+    TREND_SPANS,
+    TRENDS,
+    Tables,
+    record,
+)
 from recokit.votes import AHEAD, LIVE, NEIGHBOURS, ROW, VOTES, WITH_LATELY, Tally, clear, count_votes, slot_for
 
 FEATURES = (

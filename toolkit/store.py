@@ -45,7 +45,7 @@ def publish(folder: Path, write: Callable[[Path], None]) -> str:
         place.mkdir(parents=True)
         try:
             write(place)
-            files = {p.relative_to(place).as_posix(): _checksum(p, sync=True) for p in place.rglob("*") if p.is_file()}
+            files = {p.relative_to(place).as_posix(): _checksum(_synced(p)) for p in place.rglob("*") if p.is_file()}
         except BaseException:
             shutil.rmtree(place)
             raise
@@ -89,9 +89,7 @@ def rollback(folder: str | Path) -> str:
 def replace_file(path: Path, write: Callable[[Path], object]) -> None:
     draft = path.with_name(f".draft-{path.name}")
     write(draft)
-    with draft.open("r+b") as file:
-        os.fsync(file.fileno())
-    draft.replace(path)
+    _synced(draft).replace(path)
 
 
 def _switch(folder: Path, current: dict[str, Any], previous: dict[str, Any] | None) -> None:
@@ -120,7 +118,9 @@ def _manifest(folder: Path) -> dict[str, Any]:
     if newer:
         raise RecokitError(f"{folder} has format {manifest['format']} and this recokit reads {FORMAT}: upgrade recokit")
     if not whole:
-        raise RecokitError(f"{folder / MANIFEST} is damaged or is not a model's: copy the model again or use another folder")
+        raise RecokitError(
+            f"{folder / MANIFEST} is damaged or is not a model's: copy the model again or use another folder"
+        )
     return manifest
 
 
@@ -132,8 +132,12 @@ def _verified(folder: Path, entry: dict[str, Any]) -> Path:
     return place
 
 
-def _checksum(path: Path, sync: bool = False) -> str:
-    with path.open("r+b" if sync else "rb") as file:
-        if sync:
-            os.fsync(file.fileno())
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _synced(path: Path) -> Path:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+    return path

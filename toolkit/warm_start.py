@@ -25,10 +25,12 @@ def fingerprints(sessions: Sessions) -> Ints:
     codes = np.array([crc32(item.encode(errors="replace")) for item in sessions.item_ids], np.int64)
     places = ranges(np.ones(len(sessions), np.int64), sessions.lengths)
     clicks = np.add.reduceat(codes[sessions.items] * (places * 0x9E3779B97F4A7C1 | 1), sessions.offsets[:-1])
-    if sessions.times is not None:
-        return clicks ^ (1000 * sessions.times[sessions.offsets[:-1]]).astype(np.int64)  # type: ignore[no-any-return]
-    names = (crc32(name.encode()) for name in sessions.session_ids)
-    return clicks ^ np.fromiter(names, np.int64, len(sessions))  # type: ignore[no-any-return]
+    if sessions.times is None:
+        marks = np.fromiter((crc32(name.encode()) for name in sessions.session_ids), np.int64, len(sessions))
+    else:
+        marks = (1000 * sessions.times[sessions.offsets[:-1]]).astype(np.int64)
+    marks ^= clicks
+    return marks
 
 
 def warm_start(old: Pipeline, old_report: Report, sessions: Sessions) -> tuple[Pipeline, Report]:

@@ -1,18 +1,20 @@
 """Skip-gram with negative sampling: equations 1 to 5 of the SkipGT paper."""
 
+from typing import Annotated
+
 import numpy as np
 from numba import njit
 from pydantic import Field
 
 from recokit.arrays import Floats, Ints
-from recokit.contracts import Config, Embedder
+from recokit.contracts import Config, Embedder, Tune
 from recokit.sessions import Sessions
 
 
 class SkipGramConfig(Config):
-    window: int = Field(5, ge=1)
+    window: Annotated[int, Tune(1, 10)] = Field(5, ge=1)
     """Clicks on each side that count as context."""
-    epochs: int = Field(3, ge=1)
+    epochs: Annotated[int, Tune(1, 10)] = Field(3, ge=1)
     """Passes over the sessions."""
     negatives: int = Field(5, ge=1)
     """Sampled items that stand in for the softmax over all of them."""

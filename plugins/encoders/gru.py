@@ -1,13 +1,15 @@
 """A recurrent encoder, as in GRU4Rec (Hidasi et al., 2016)."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from recokit.backend import keras
-from recokit.contracts import Config, Encoder
+from recokit.contracts import Config, Encoder, Tune
 
 
 class GRUConfig(Config):
-    layers: int = Field(1, ge=1, le=8)
+    layers: Annotated[int, Tune(1, 2)] = Field(1, ge=1, le=8)
     """Stacked GRU layers."""
 
 

@@ -1,16 +1,18 @@
 """NARM (Li et al., 2017)."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from recokit.backend import keras, tf
-from recokit.contracts import Config, Encoder
+from recokit.contracts import Config, Encoder, Tune
 from recokit.network.attention import AdditiveAttention
 
 
 class NARMConfig(Config):
-    attention: int = Field(32, ge=1)
+    attention: Annotated[int, Tune(16, 128, log=True)] = Field(32, ge=1)
     """Size of the attention layer."""
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: Annotated[float, Tune(0, 0.5)] = Field(0.3, ge=0, lt=1)
     """Share of the session's representation dropped in training."""
 
 

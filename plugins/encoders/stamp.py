@@ -1,14 +1,16 @@
 """STAMP (Liu et al., 2018)."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from recokit.backend import keras, tf
-from recokit.contracts import Config, Encoder
+from recokit.contracts import Config, Encoder, Tune
 from recokit.network.attention import AdditiveAttention
 
 
 class STAMPConfig(Config):
-    attention: int = Field(32, ge=1)
+    attention: Annotated[int, Tune(16, 128, log=True)] = Field(32, ge=1)
     """Size of the attention layer."""
 
 

@@ -1,25 +1,25 @@
 """A causal transformer. Equation numbers are the SkipGT paper's."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from recokit.arrays import Floats
 from recokit.backend import keras, tf
-from recokit.contracts import Config, Encoder
+from recokit.contracts import Config, Encoder, Tune
 from recokit.errors import RecokitError
 from recokit.network.head import by_distance
 
 
 class TransformerConfig(Config):
-    layers: int = Field(1, ge=1, le=32)
+    layers: Annotated[int, Tune(1, 3)] = Field(1, ge=1, le=32)
     """Blocks in the stack."""
     heads: int = Field(2, ge=1)
     """Attention heads; they must divide the width."""
     expansion: int = Field(2, ge=1, le=16)
     """Width of the feed-forward layer, in multiples of the network's."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: Annotated[float, Tune(0, 0.5)] = Field(0.2, ge=0, lt=1)
     """Share of each sublayer's output dropped in training."""
     positions: Literal["distance", "sinusoidal"] = "distance"
     """A learned attention bias for each distance, or the paper's fixed encoding."""

@@ -1,13 +1,14 @@
 """A small network that corrects the first stage's scores, trained with a softmax over the shortlist."""
 
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
 from recokit.arrays import Floats, Ints
-from recokit.contracts import Config, Reranker
+from recokit.contracts import Config, Reranker, Tune
 from recokit.shortlist import COLUMN, Shortlist
 
 COUNTS = COLUMN["match"]  # the features before this one are counts, which it reads as logarithms
@@ -16,11 +17,11 @@ LISTS_AT_ONCE = 32  # in serving, so that the layers stay in the processor's cac
 
 
 class ListwiseConfig(Config):
-    width: int = Field(48, ge=2, le=1024)
+    width: Annotated[int, Tune(16, 96)] = Field(48, ge=2, le=1024)
     """Units in the first of two hidden layers; the second has half as many."""
     epochs: int = Field(6, ge=1)
     """Passes over the held-out shortlists."""
-    learning_rate: float = Field(0.01, gt=0, le=1)
+    learning_rate: Annotated[float, Tune(2e-3, 3e-2, log=True)] = Field(0.01, gt=0, le=1)
     """Adam's peak rate."""
 
 
@@ -38,14 +39,17 @@ class Listwise(Reranker):
         return scores
 
     def fit(self, shortlist: Shortlist, answers: Ints, seed: int) -> None:
-        from recokit.backend import keras, tf
+        from recokit.backend import keras, silenced, tf
 
         rng, present, base = np.random.default_rng(seed), shortlist.rows >= 0, shortlist.network
         sample = _inputs(shortlist.features[:: max(1, len(answers) // 2000)])
         mean, spread = sample.mean(axis=(0, 2))[:, None], sample.std(axis=(0, 2))[:, None] + np.float32(0.05)
+        spread[np.ptp(sample, axis=(0, 2)) == 0] = (
+            np.inf
+        )  # what never varied, such as live votes, must count for nothing
         sizes = [len(mean), self.config.width, self.config.width // 2, 1]
         weights = []
-        for fan_in, fan_out in zip(sizes, sizes[1:], strict=False):
+        for fan_in, fan_out in pairwise(sizes):
             # The last layer starts at zero, so training starts from the network's own ranking.
             kernel = rng.standard_normal((fan_out, fan_in), np.float32) * np.float32((fan_out > 1) / fan_in**0.5)
             weights += [tf.Variable(kernel), tf.Variable(np.zeros((fan_out, 1), np.float32))]
@@ -67,7 +71,8 @@ class Listwise(Reranker):
         base = np.where(present, base, np.float32(-1e4))
         for _ in range(self.config.epochs):
             for lists in np.split(rng.permutation(len(answers))[: steps * LISTS_A_STEP], steps):
-                step(_inputs(shortlist.features[lists]), base[lists], answers[lists])
+                with silenced():
+                    step(_inputs(shortlist.features[lists]), base[lists], answers[lists])
         kernel, bias, *rest = (weight.numpy() for weight in weights)
         self._weights = [kernel / spread.T, bias - kernel @ (mean / spread), *rest]  # with the scaling folded in
 

@@ -11,4 +11,5 @@ class Popularity(Reranker):
     """The items that the most sessions clicked."""
 
     def score(self, shortlist: Shortlist) -> Floats:
-        return np.log(shortlist["popularity"] + 1e-9)
+        scores: Floats = np.log(shortlist["popularity"] + 1e-9)
+        return scores

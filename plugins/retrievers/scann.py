@@ -19,7 +19,6 @@ with silenced():
 
 FEWEST_FOR_TREE = 10_000  # below this, scoring every item is as fast
 MOST_OVERSAMPLING = 16  # a mask that needs more is searched exactly
-PARALLEL_FROM = 32  # queries
 
 
 class ScaNNConfig(Config):
@@ -79,7 +78,9 @@ class ScaNN(Retriever):
         # Not load_searcher, which would unpickle a file if the folder held one.
         with silenced():
             assets = (folder / "scann_assets.pbtxt").read_text()
-            self._searcher = scann_ops_pybind.ScannSearcher(scann_ops_pybind.scann_pybind.ScannNumpy(str(folder), assets))
+            self._searcher = scann_ops_pybind.ScannSearcher(
+                scann_ops_pybind.scann_pybind.ScannNumpy(str(folder), assets)
+            )
 
     def _approximate(self, queries: Floats, count: int) -> Ints:
         """[queries, count], ending in -1 where the searched leaves held too few items."""
@@ -87,10 +88,7 @@ class ScaNN(Retriever):
         if self.tuning["all_leaves"]:
             leaves = min(self.tuning["all_leaves"], ceil(self.tuning["leaves"] * more**0.6))
             effort = [ceil(self.tuning["rescored"] * more), leaves]
-        if len(queries) >= PARALLEL_FROM:
-            rows, scores = self._searcher.search_batched_parallel(queries, count, *effort, batch_size=PARALLEL_FROM // 2)
-        else:
-            rows, scores = self._searcher.search_batched(queries, count, *effort)
+        rows, scores = self._searcher.search_batched(queries, count, *effort)
         found = np.full((len(queries), count), -1, np.int32)
         found[:, : rows.shape[1]] = np.where(np.isnan(scores), -1, rows.view(np.int32))
         return found

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recokit.arrays import Floats, Ints, padded, ranges
+from recokit.network.negatives import Negatives
 from recokit.sessions import Sessions
 from recokit.settings import TrainingConfig
 
 FEWEST_STEPS = 150
 SMALLEST_BATCH = 64
+BAND = 1.25  # sessions that share a step differ in length by about this factor at most
 
 
 class Step(NamedTuple):
@@ -29,39 +31,34 @@ class Batches:
         self.starts = np.repeat(sessions.offsets[:-1], windows) + max_clicks * ranges(np.zeros_like(windows), windows)
         self.lengths = np.minimum(max_clicks + 1, np.repeat(sessions.offsets[1:], windows) - self.starts)
         self.size = min(config.batch_size, max(SMALLEST_BATCH, sessions.examples // FEWEST_STEPS))
-        self.cuts = np.flatnonzero(np.diff((np.cumsum(np.sort(self.lengths) - 1) - 1) // self.size)) + 1
-        counts = np.bincount(sessions.items, minlength=len(sessions.item_ids))
-        weights = counts + 1e-9 if config.objective == "in-batch" else np.sqrt(np.maximum(counts, 1))
-        self.chances = weights / weights.sum()
-        self.cumulative = np.cumsum(self.chances)
-        self.places = np.full(len(counts) + 1, -1, np.int32)  # the spare place keeps padding at -1
+        self.size = max(self.size, int(self.lengths.max()) - 1)
+        self.bands = (np.log(self.lengths - 1) / np.log(BAND)).astype(np.int32)
+        self.counts = np.bincount(sessions.items, minlength=len(sessions.item_ids))
+        self.places = np.full(len(self.counts) + 1, -1, np.int32)  # the spare place keeps padding at -1
 
     def __len__(self) -> int:
-        return len(self.cuts) + 1
+        return -(-int((self.lengths - 1).sum()) // self.size)
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[Step]:
+    def epoch(self, vectors: Floats, rng: np.random.Generator) -> Iterator[Step]:
+        objective = self.config.objective
+        negatives = Negatives(
+            vectors, self.counts, self.config.negatives if objective == "sampled" else len(vectors), rng
+        )
+        # Sessions on one topic share a step, so that its negatives can be hard ones for all of them.
+        topics = negatives.topics[self.clicks[self.starts + rng.integers(self.lengths)]]
         order = rng.permutation(len(self.starts))
-        groups = np.split(order[np.argsort(self.lengths[order], kind="stable")], self.cuts)
+        order = order[np.lexsort((topics[order], self.bands[order]))]
+        groups = np.split(order, np.flatnonzero(np.diff((np.cumsum(self.lengths[order] - 1) - 1) // self.size)) + 1)
         for group in rng.permutation(len(groups)):
             lengths = self.lengths[groups[group]]
-            block = padded(self.clicks, self.starts[groups[group]], lengths, lengths[-1])
-            negatives, expected = self._negatives(rng)
-            rows = np.concatenate([negatives, np.setdiff1d(block[block >= 0], negatives)]).astype(np.int32)
+            block = padded(self.clicks, self.starts[groups[group]], lengths, lengths.max())
+            rows = clicked = np.unique(block[block >= 0])
+            if objective == "in-batch":
+                expected: Floats = self.size * self.counts[rows] / len(self.clicks)
+            else:
+                drawn, expected = negatives.draw(block[block >= 0], rng)
+                rows = np.concatenate([drawn, np.setdiff1d(clicked, drawn, assume_unique=True)]).astype(np.int32)
             self.places[rows] = np.arange(len(rows))
-            if self.config.objective == "in-batch":
-                expected = self.size * self.chances[rows]
             if len(block) < self.replicas:
                 block = np.pad(block, [(0, self.replicas - len(block)), (0, 0)], constant_values=-1)
             yield Step(rows, -np.log(expected).astype(np.float32), self.places[block])
-
-    def _negatives(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
-        """(distinct rows, how often each was expected for every time that it was drawn)"""
-        items, draws = len(self.chances), self.config.negatives
-        if self.config.objective == "in-batch":
-            return np.zeros(0, np.int32), np.ones(0)
-        if self.config.objective == "full" or items <= draws:
-            return np.arange(items), np.ones(items)
-        # One draw from each of `draws` equal slices of the distribution: unbiased, with less noise than free draws.
-        drawn = np.searchsorted(self.cumulative[:-1], (np.arange(draws) + rng.random(draws)) / draws)
-        rows, times = np.unique(drawn, return_counts=True)
-        return rows, draws * self.chances[rows] / times

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recokit.checkpoint import Checkpoint
+from recokit.checkpoint import Arrays, Checkpoint
 from recokit.cluster import is_chief
 from recokit.evaluation import held_out_ranks, merit, metrics, sentence, standing
 from recokit.network.distribute import strategy
@@ -20,19 +20,19 @@ log = logging.getLogger("recokit")
 
 EPOCH_EXAMPLES = 5000  # of the held-out ones, scored after each epoch
 LATER_EPOCHS = 2
-LATER_PACE = 0.4  # of the peak learning rates
+LATER_PACE = 0.6  # of the peak learning rates
 REHEARSAL = 1.0  # old examples for each new one
 
 
 def train_network(
     pipeline: Pipeline, sessions: Sessions, held: Sessions, checkpoint: Checkpoint | None
-) -> list[dict[str, float]]:
-    """Give the pipeline its network, and return the learning curve."""
+) -> dict[str, Any]:
+    """Give the pipeline its network, and report on the training."""
     recipe, config = pipeline.recipe, pipeline.recipe.training
     assert recipe.encoder
     strategy()  # several workers must meet before TensorFlow runs anything
     notes: dict[str, Any] = {"curve": [], "stale": 0}
-    groups = {}
+    groups: Arrays = {}
     if checkpoint and checkpoint.resume:
         notes, groups = checkpoint.read()
         log.info("Resuming after epoch %d", len(notes["curve"]))
@@ -45,7 +45,8 @@ def train_network(
 
     while (done := len(notes["curve"])) < config.epochs and notes["stale"] < config.patience:
         started, label = perf_counter(), f"Epoch {done + 1}/{config.epochs}"
-        point = {"epoch": done + 1, "loss": trainer.epoch(done, label), "seconds": perf_counter() - started}
+        point = {"epoch": done + 1, "loss": trainer.epoch(done, label), }
+        point["clicks_per_second"] = round(sessions.examples / (perf_counter() - started))
         trainer.publish()
         keep, accuracy = True, ""
         if probe.examples:
@@ -64,7 +65,7 @@ def train_network(
         log.info("%s: loss %.3f%s (%.0f s)", label, point["loss"], accuracy, perf_counter() - started)
     network.assign(groups["kept"])
     pipeline.searching_exactly()
-    return list(notes["curve"])
+    return {"curve": notes["curve"], "replicas": trainer.strategy.num_replicas_in_sync}
 
 
 def continue_network(pipeline: Pipeline, sessions: Sessions, label: str) -> None:

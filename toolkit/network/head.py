@@ -12,6 +12,11 @@ def by_distance(table: tf.Tensor, clicks: tf.Tensor) -> tf.Tensor:
     return tf.where(distance >= 0, tf.gather(table, tf.maximum(distance, 0), axis=-1), HIDDEN)
 
 
+def parts(items: tf.Tensor) -> list[tf.Tensor]:
+    """[vectors, biases]. A split, because the gradient of a slice is ten times slower."""
+    return list(tf.split(items, [items.shape[-1] - 1, 1], axis=-1))
+
+
 class DotHead(keras.layers.Layer):
     """The paper's head: an item scores the dot product of its vector and the state."""
 
@@ -19,7 +24,7 @@ class DotHead(keras.layers.Layer):
 
     def items(self, rows: tf.Tensor) -> tf.Tensor:
         """[n, width + 1]: the vector, and no bias."""
-        return tf.pad(rows[:, :-1], [[0, 0], [0, 1]])
+        return tf.pad(parts(rows)[0], [[0, 0], [0, 1]])
 
     def call(self, states: tf.Tensor, vectors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.pad(states, [[0, 0], [0, 0], [0, 1]], constant_values=1), tf.zeros_like(states[..., :0])
@@ -43,7 +48,8 @@ class CosineHead(keras.layers.Layer):
 
     def items(self, rows: tf.Tensor) -> tf.Tensor:
         """[n, width + 1]: a unit vector, then the bias."""
-        return tf.concat([tf.math.l2_normalize(rows[:, :-1], axis=-1), rows[:, -1:]], axis=-1)
+        vectors, biases = parts(rows)
+        return tf.concat([tf.math.l2_normalize(vectors, axis=-1), biases], axis=-1)
 
     def call(self, states: tf.Tensor, vectors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """(queries [sessions, clicks, width + 1], boosts [sessions, clicks, earlier clicks])"""

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from recokit.backend import tf
-from recokit.network.head import HIDDEN
-from recokit.network.network import Tower
+from recokit.network.head import HIDDEN, parts
+from recokit.network.tower import Tower
 
 FLOOR = -60.0  # its exponential is as good as zero, and still a normal float32
 
@@ -17,7 +17,7 @@ FLOOR = -60.0  # its exponential is as good as zero, and still a normal float32
 def next_click_loss(tower: Tower, task: Any, items: tf.Tensor, corrections: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
     """Summed over the block's targets. `items` is [gathered, width + 1]; `task` is set for in-batch only."""
     clicked = tf.gather(items, tf.maximum(block, 0))  # [sessions, clicks + 1, width + 1]
-    queries, boosts = tower(block[:, :-1], clicked[:, :-1], training=True)
+    queries, boosts = tower(block[:, :-1], tf.split(clicked, [-1, 1], axis=1)[0], training=True)
     logits = tf.matmul(queries, clicked, transpose_b=True)  # [sessions, clicks, clicks + 1]
     ago = tf.range(1, tf.shape(block)[1])[:, None] - tf.range(tf.shape(block)[1])  # 0 at each click's target
     is_target = block[:, 1:, None] == block[:, None]
@@ -63,7 +63,8 @@ def _sampled_odds(
     """With log-Q correction. The full softmax is the case where every item is drawn once."""
     count = tf.shape(corrections)[0]
     # The correction joins the bias and the shift takes a column of its own, so one product gives the final logits.
-    negatives = tf.concat([items[:count, :-1], items[:count, -1:] + corrections[:, None], tf.ones([count, 1])], axis=1)
+    vectors, biases = parts(tf.split(items, [count, -1])[0])
+    negatives = tf.concat([vectors, biases + corrections[:, None], tf.ones([count, 1])], axis=1)
     return _sum_exp(tf.concat([queries, -shift], axis=1), negatives, _pairs(scored, count))
 
 

@@ -11,7 +11,8 @@ from recokit.errors import RecokitError
 from recokit.network.batches import Batches
 from recokit.network.distribute import strategy
 from recokit.network.loss import next_click_loss
-from recokit.network.network import Network, Tower
+from recokit.network.network import Network
+from recokit.network.tower import Tower
 from recokit.progress import track
 from recokit.sessions import Sessions
 from recokit.settings import TrainingConfig
@@ -41,14 +42,16 @@ class Trainer:
             self.dense = [*self.tower.trainable_variables, *[self.table] * (config.objective == "full")]
             self.adam = keras.optimizers.Adam(config.learning_rate, beta_2=0.98)
             self.adam.build(self.dense)
-        integers, floats = (lambda *shape: tf.TensorSpec(shape, tf.int32)), (lambda *shape: tf.TensorSpec(shape))
-        signature = [integers(None), floats(None), integers(None, None), floats()]
+        rows, block = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, None], tf.int32)
+        signature = [rows, tf.TensorSpec([None]), block, tf.TensorSpec([])]
         self._step = tf.function(self._distributed_step, input_signature=signature, autograph=False)
 
     def epoch(self, number: int, label: str) -> float:
         """Run epoch `number`, counted from 0, and return its mean loss."""
         total, steps = 0.0, len(self.batches)
-        batches = self.batches.epoch(np.random.default_rng([self.seed, number]))
+        batches = self.batches.epoch(
+            self.tower.head.items(self.table).numpy(), np.random.default_rng([self.seed, number])
+        )
         for done, step in enumerate(track(batches, label, steps), start=number * steps):
             rate = min(1, (done + 1) / WARM_UP_STEPS) * (1 + cos(pi * done / (self.epochs * steps))) / 2
             total += float(self._step(*step, np.float32(self.pace * rate)))

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN = .venv/bin
+# mypy and the import check cannot follow the mapping from the source folders, so they read an installed copy.
+COPY = build/installed
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/recokit train --embedder skipgram --encoder transformer
+
+test: .venv/installed
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $(COPY) .
+	MYPYPATH=$(COPY) $(BIN)/mypy -p recokit
+	PYTHONPATH=$(COPY) $(BIN)/lint-imports --no-cache
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	touch $@

@@ -1,0 +1,31 @@
+"""Installs each peer from PyPI into an environment of its own, and runs its script in peers/."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+PEERS = {
+    "recbole_sasrec": ["recbole==1.2.1", "torch==2.13.0", "numpy<2", "setuptools<80"],
+    "rectools_sasrec": ["rectools[torch]==0.19.0", "torch==2.13.0"],
+    "gensim_skipgram": ["gensim~=4.4", "pandas"],
+}
+
+
+def environment(peer, work):
+    folder = work / "environments" / peer
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        install = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-compile", *PEERS[peer]]
+        subprocess.run(install, check=True, stdout=sys.stderr)
+        (folder / "installed").touch()
+    return folder / "bin" / "python"
+
+
+def measure(data, work):
+    figures = {}
+    for peer in PEERS:
+        command = [environment(peer, work), Path(__file__).with_name("peers") / f"{peer}.py", data]
+        printed = subprocess.run(command, cwd=work, check=True, stdout=subprocess.PIPE, text=True).stdout
+        figures[peer] = json.loads(printed.splitlines()[-1])
+    return figures

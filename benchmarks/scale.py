@@ -1,0 +1,40 @@
+"""Trains one epoch on a large generated log, and compares its index with exact search."""
+
+import json
+import resource
+import sys
+from time import perf_counter
+
+import calls
+import numpy as np
+from generated import generated_log
+
+import recokit
+from recokit.answers import locate
+from recokit.search import ExactSearch
+
+
+def measure(clicks, items):
+    train, test = generated_log(clicks, items).split(newest=2000)
+    model = recokit.Recommender(training={"epochs": 1}).fit(train)
+    figures = {
+        "items": len(model.item_ids),
+        "train_seconds": model.report["seconds"],
+        "training_clicks_per_second": model.report["curve"][0]["clicks_per_second"],
+        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "P@20": model.evaluate(test)["P@20"],
+    }
+    pipeline = model._pipeline
+    queries = pipeline.network.encode(*locate(pipeline, [each for each in calls.prefixes(test, 512) if each[0] in model]))[0]
+    found = {}
+    for name, search in (("scann", pipeline.retriever.search), ("exact", ExactSearch(pipeline.network.vectors))):
+        figures[f"{name}_ms"] = calls.milliseconds(lambda query, search=search: search(query[None], 64), queries[:100])
+        started = perf_counter()
+        found[name] = search(queries, 64)
+        figures[f"{name}_queries_per_second"] = len(queries) / (perf_counter() - started)
+    figures["recall"] = float(np.mean((found["scann"][:, :, None] == found["exact"][:, None]).any(axis=2)))
+    return figures | calls.measure(model, test)
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*map(int, sys.argv[1:]))))

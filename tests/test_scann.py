@@ -1,0 +1,42 @@
+"""ScaNN on a catalogue that is large enough for its tree."""
+
+import numpy as np
+import pytest
+
+pytest.importorskip("scann", reason="ScaNN has wheels for Linux only")
+
+from recokit.plugins.retrievers.scann import ScaNN
+
+
+@pytest.fixture(scope="module")
+def indexed():
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((300, 33))[rng.integers(300, size=23_000)] + 0.6 * rng.standard_normal((23_000, 33))
+    points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
+    vectors, queries, retriever = points[:20_000], points[20_000:], ScaNN()
+    retriever.index(vectors, queries[:2000], 20)
+    return retriever, vectors, queries[2000:]
+
+
+def recall(found, vectors, queries, allowed=True):
+    best = np.argpartition(np.where(allowed, -queries @ vectors.T, np.inf), found.shape[1] - 1)[:, : found.shape[1]]
+    return (found[:, :, None] == best[:, None]).sum() / best.size
+
+
+def test_the_recorded_recall_holds_on_new_queries_after_loading(indexed, tmp_path):
+    retriever, vectors, queries = indexed
+    retriever.save(tmp_path)
+    loaded = ScaNN()
+    loaded.load(tmp_path, vectors)
+    assert loaded.tuning["leaves"] < loaded.tuning["all_leaves"] / 4
+    assert loaded.tuning["recall"] >= 0.99
+    assert recall(loaded.search(queries, 20), vectors, queries) == pytest.approx(loaded.tuning["recall"], abs=0.005)
+
+
+@pytest.mark.parametrize("share", [0.9, 0.1, 0.001])
+def test_a_mask_still_gives_the_best_allowed_rows(indexed, share):
+    retriever, vectors, queries = indexed
+    allowed = np.random.default_rng(1).permutation(len(vectors)) < share * len(vectors)
+    found = retriever.search(queries[:200], 20, allowed)
+    assert allowed[found].all()
+    assert recall(found, vectors, queries[:200], allowed) > 0.95

@@ -1,0 +1,54 @@
+"""An encoder between the item vectors and a head."""
+
+from collections.abc import Callable
+
+from recokit.backend import keras, seeded, tf
+from recokit.contracts import Encoder
+from recokit.errors import RecokitError
+from recokit.network.head import CosineHead, DotHead, parts
+from recokit.settings import NetworkConfig
+
+
+def _repeated(rows: tf.Tensor) -> tf.Tensor:
+    earlier = tf.range(tf.shape(rows)[1])[:, None] > tf.range(tf.shape(rows)[1])
+    return tf.cast(tf.reduce_any((rows[:, :, None] == rows[:, None]) & earlier, axis=-1, keepdims=True), tf.float32)
+
+
+# What an encoder can ask for in `Encoder.inputs`; each is [sessions, clicks, 1].
+CLICK_INPUTS: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
+    "repeated": lambda rows, items: _repeated(rows),  # 1 where the session has clicked the item before
+    "bias": lambda rows, items: parts(items)[1],  # the item's learned bias, which grows with its popularity
+}
+
+
+class Tower(keras.layers.Layer):
+    """From the clicked items to a query and the copy head's boosts, at every click."""
+
+    def __init__(self, config: NetworkConfig, encoder: Encoder, seed: int) -> None:
+        super().__init__()
+        if unknown := set(encoder.inputs) - set(CLICK_INPUTS):
+            raise RecokitError(f"the encoder asks for {sorted(unknown)}; the inputs are {', '.join(CLICK_INPUTS)}")
+        self.width, self.wanted = config.width, encoder.inputs
+        with seeded(seed):
+            self.dropout = keras.layers.Dropout(config.dropout)
+            self.encoder = encoder.build(config.width, config.max_clicks)
+            cosine = config.head == "cosine"
+            self.head = CosineHead(config.width, config.max_clicks, config.scale) if cosine else DotHead()
+            self(tf.zeros([1, 1], tf.int32), tf.ones([1, 1, config.width + 1]))
+
+    def build(self, *shapes: object) -> None:
+        """The sublayers build themselves in the constructor's call."""
+
+    def call(self, rows: tf.Tensor, items: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        vectors = self.dropout(parts(items)[0], training=training)  # [sessions, clicks, width]
+        extras = {name: CLICK_INPUTS[name](rows, items) for name in self.wanted}
+        states = self.encoder(vectors * self.width**0.5, training=training, **extras)
+        if states.shape.rank != 3 or states.shape[-1] != self.width:
+            raise RecokitError(f"the encoder must return [sessions, clicks, {self.width}], not {states.shape}")
+        return self.head(states, vectors)  # type: ignore[no-any-return]
+
+    def last(self, rows: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """(query, boosts) at each session's last click. `rows` is padded with -1."""
+        queries, boosts = self(rows, items)
+        last = tf.reduce_sum(tf.cast(rows[:, 1:] >= 0, tf.int32), axis=1)
+        return tf.gather(queries, last, batch_dims=1), tf.gather(boosts, last, batch_dims=1)
