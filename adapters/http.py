@@ -3,17 +3,19 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import uvicorn
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
 
 from recokit.adapters.batcher import Batcher, Options
 from recokit.adapters.database import DATABASE_ERRORS, describe
@@ -100,6 +102,21 @@ class Service:
         return Rules(own.block | asked.block, frozenset.intersection(*allowed) if allowed else None)
 
 
+class _RecommendRoute(APIRoute):
+    """Validates the body's bytes in one step. FastAPI's general handler is a good deal slower."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            try:
+                body = RecommendRequest.model_validate_json(await request.body())
+            except ValidationError as error:
+                raise RequestValidationError(error.errors()) from None
+            response: Response = await self.endpoint(body)
+            return response
+
+        return handle
+
+
 def create_app(
     model: Recommender | str | Path,
     *,
@@ -124,7 +141,13 @@ def create_app(
 
     app = FastAPI(title="recokit", version=version("recokit"), lifespan=lifespan, redoc_url=None)
     app.state.has_token = bool(token)
-    app.post("/recommend", response_model=Recommendations)(service.recommend)
+    app.router.add_api_route(
+        "/recommend",
+        service.recommend,
+        methods=["POST"],
+        response_model=Recommendations,
+        route_class_override=_RecommendRoute,
+    )
     app.get("/similar", response_model=Recommendations)(service.similar)
     app.get("/health")(service.health)
     app.get("/metrics")(service.show_metrics)
@@ -174,9 +197,7 @@ def _json(body: object, status: int = 200) -> Response:
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
     # FastAPI's own answer repeats the input, which may be huge, or text that cannot be encoded.
     first = error.errors()[0]
-    if isinstance(first.get("input"), bytes):
-        return _json({"detail": "send JSON with the header Content-Type: application/json"}, 415)
-    place = ".".join(map(str, first["loc"]))
+    place = ".".join(map(str, first["loc"])) or "body"
     return _json({"detail": f"{place}: {first['msg']}"[:300].encode(errors="replace").decode()}, 422)
 
 

@@ -13,7 +13,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import cycle
 from pathlib import Path
 
@@ -70,13 +70,20 @@ class Load:
                 del self._busy[connection]
 
 
+def _port(log: Iterable[str]) -> int:
+    line = ""
+    for line in log:
+        if found := re.search(r"http://.*:(\d+)", line):
+            return int(found[1])
+    raise RuntimeError(f"the server did not start: {line}")
+
+
 def measure(model_folder: str | Path, data_folder: str | Path) -> dict[str, float]:
     sessions = real_sessions(data_folder)
     command = [sys.executable, "-m", "recokit.cli", "serve", str(model_folder), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            port = next(found[1] for line in server.stderr if (found := re.search(r"http://.*:(\d+)", line)))
-            load = Load(int(port), sessions)
+            load = Load(_port(server.stderr), sessions)
             load.run(1000)
             started = time.perf_counter()
             rate = len(load.run(20_000)) / (time.perf_counter() - started)

@@ -16,7 +16,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from pathlib import Path
 
 import msgspec
@@ -28,12 +28,15 @@ from recokit.adapters.clicks import Source
 
 PARTITIONS = 4
 VISITORS = 1000  # browsing at once
+# Clicks leave every 5 ms, as from a librdkafka producer with its default linger. Unlike Kafka, the test broker returns
+# one produced batch a partition for each fetch, so clicks sent one by one would measure little but round trips.
+TICK = 0.005
 BACKLOG = 20_000  # the most that is left waiting: the test broker drops what is older than 5 MB a partition
 
 BARE_LOOP = """
 import json, sys
 from recokit.adapters.kafka_options import KafkaOptions
-options = KafkaOptions(sys.argv[1], {"api_version": (2, 3)})
+options = KafkaOptions(sys.argv[1], {"api_version": (2, 3), "fetch_max_wait_ms": 1})
 consumer, producer = options.consumer(None), options.producer()
 from kafka import TopicPartition
 consumer.assign([TopicPartition("clicks", partition) for partition in range(4)])
@@ -83,7 +86,7 @@ class Shop:
         for topic in ("clicks", "answers"):
             self._broker.list_topics(topic, timeout=10)  # creates it
         client = {"bootstrap.servers": self.servers, "socket.nagle.disable": True, "log_level": 0}
-        self._producer = Producer(client | {"linger.ms": 0})
+        self._producer = Producer(client | {"linger.ms": 1000})
         self.consumer = Consumer(client | {"group.id": "shop", "fetch.wait.max.ms": 1, "enable.auto.commit": False})
         self.consumer.assign([TopicPartition("answers", partition, 0) for partition in range(PARTITIONS)])
         self._clicks, self._offsets = interleaved(sessions), [count() for _ in range(PARTITIONS)]
@@ -95,33 +98,33 @@ class Shop:
         started, left, waits = time.perf_counter(), clicks, []
         while left or self._waiting:
             if len(self._waiting) < BACKLOG:
-                for _ in range(min(left, 2000)):
-                    self._send(time.perf_counter())
-                    left -= 1
+                self._send(burst := min(left, 2000), time.perf_counter())
+                left -= burst
             self._receive(waits, 0.0 if left and len(self._waiting) < BACKLOG else 0.02)
         return round(clicks / (time.perf_counter() - started))
 
     def pace(self, rate: int, seconds: int) -> dict[str, float]:
-        """From when a click was due until its answer is read: a stall counts against every click it holds up."""
+        """From when a click was due to leave until its answer is read, so a stall counts against all it holds up."""
         started, waits = time.perf_counter(), []
-        for number in range(rate * seconds):
-            due = started + number / rate
-            while (early := due - time.perf_counter()) > 0:
-                time.sleep(early)
-            self._send(due)
-            self._receive(waits, 0.0)
+        for tick in range(round(seconds / TICK)):
+            due = started + tick * TICK
+            while (early := due - time.perf_counter()) > 0.001:  # the client counts in whole milliseconds
+                self._receive(waits, early)
+            time.sleep(max(early, 0))
+            self._send(round(rate * TICK), due)
         while self._waiting:
             self._receive(waits, 0.001)
         return percentiles(waits)
 
-    def _send(self, due: float) -> None:
-        partition, key, click = next(self._clicks)
-        self._waiting[partition, next(self._offsets[partition])] = due
-        self._producer.produce("clicks", click, key, partition)
+    def _send(self, clicks: int, due: float) -> None:
+        for partition, key, click in islice(self._clicks, clicks):
+            self._waiting[partition, next(self._offsets[partition])] = due
+            self._producer.produce("clicks", click, key, partition)
+        self._producer.flush()
 
     def _receive(self, waits: list[float], timeout: float) -> None:
-        messages, now = self.consumer.consume(5000, timeout), time.perf_counter()
-        self._producer.poll(0)
+        messages = self.consumer.consume(1, timeout) + self.consumer.consume(5000, 0)
+        now = time.perf_counter()
         for message in messages:
             source = self._decode(message.value()).source
             waits.append(now - self._waiting.pop((source.partition, source.offset)))

@@ -8,11 +8,13 @@ import os
 import httpx
 import pytest
 from serving import ITEMS, Process, pairs, small_model
+from typer.testing import CliRunner
 
 import recokit
 from recokit.adapters.engine import Engine
 from recokit.adapters.http import create_app, require_token
 from recokit.adapters.lines import LineStream
+from recokit.cli import app
 
 pytest_plugins = ["serving_fixtures"]
 
@@ -83,24 +85,24 @@ def test_similar_items(served):
 @pytest.mark.parametrize(
     ("content", "status", "detail"),
     [
-        (b'{"items": ["i1"], "k": 501}', 422, "body.k"),
-        (b'{"items": ["i1"], "k": 0}', 422, "body.k"),
+        (b'{"items": ["i1"], "k": 501}', 422, "k: "),
+        (b'{"items": ["i1"], "k": 0}', 422, "k: "),
         (json.dumps({"items": ["i1"] * 1001}).encode(), 422, "at most 1000"),
-        (b'{"items": "i1"}', 422, "body.items"),
+        (b'{"items": "i1"}', 422, "items: "),
         (b'{"items": [true]}', 422, "not an id"),
-        (b'{"session_id": "\\ud800"}', 422, "body.session_id"),
+        (b'{"session_id": "\\ud800"}', 422, "JSON"),
         (b'{"items": [], "\\ud800": 1}', 422, "body"),
-        (b'{"items": [], "exclud": "seen"}', 422, "body.exclud"),
+        (b'{"items": [], "exclud": "seen"}', 422, "exclud: "),
         (b"{}", 422, "either items or session_id"),
         (b"{", 422, "JSON"),
-        (b"[" * 100_000, 400, "body"),
+        (b"[" * 100_000, 422, "JSON"),
         (b" " * 300_000, 413, "larger than"),
         ([b" " * 1000] * 300, 413, "larger than"),
     ],
     ids=lambda value: repr(value)[:40],
 )
 def test_bad_requests_get_a_clear_4xx(served, content, status, detail):
-    response = served[0].post("/recommend", content=content, headers={"Content-Type": "application/json"})
+    response = served[0].post("/recommend", content=content)
     assert response.status_code == status
     assert detail in response.json()["detail"]
 
@@ -110,6 +112,7 @@ def test_health_metrics_and_openapi(served):
     assert client.get("/health").json()["status"] == "ok"
     assert 'recokit_requests_total{status="200"}' in client.get("/metrics").text
     assert set(client.get("/openapi.json").json()["paths"]) == {"/recommend", "/similar", "/health", "/metrics"}
+    assert "session_id" in client.get("/openapi.json").json()["components"]["schemas"]["RecommendRequest"]["properties"]
 
 
 def test_without_a_token_only_loopback_is_served(served):
@@ -138,6 +141,27 @@ def test_a_token_guards_all_but_the_health_status_and_a_new_model_is_picked_up(k
 
         process.wait_for(swapped)
     assert "sesame" not in process.log
+
+
+def test_the_default_model_is_served_as_python_answers(model, shop):
+    session = next(iter(shop))
+
+    async def ask():
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(create_app(model)), base_url="http://localhost"
+        ) as client:
+            return await client.post("/recommend", json={"items": session}), await client.get(
+                "/similar", params={"item_id": session[0]}
+            )
+
+    recommended, similar = asyncio.run(ask())
+    assert pairs(recommended.json()) == model.recommend(session)
+    assert pairs(similar.json()) == model.similar_items(session[0])
+
+
+def test_an_empty_token_is_refused(knn, tmp_path):
+    error = CliRunner().invoke(app, ["serve", str(tmp_path / "model")], env={"RECOKIT_TOKEN": " "}).exception
+    assert "RECOKIT_TOKEN holds no usable token" in str(error)
 
 
 def test_a_database_outage_fails_only_stored_sessions(knn, spawn, postgres, tmp_path):
