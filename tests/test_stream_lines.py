@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from serving import offline, pairs, random_clicks
+from serving import NOON, offline, pairs, random_clicks
 from typer.testing import CliRunner
 
 import recokit
@@ -69,7 +69,11 @@ def test_a_half_written_last_line_waits_for_its_end(knn, tmp_path):
 
 def test_learning_from_the_stream_equals_a_replayed_evaluation(model, model_folder, later_shop, spawn, tmp_path):
     renamed = {item: f"new-{item}" for item in later_shop.item_ids[::5]}
-    log = replace(later_shop, item_ids=[renamed.get(item, item) for item in later_shop.item_ids])
+    # A session begins every ten seconds and clicks every 17, so that several are under way at once.
+    times = np.array(
+        [NOON + 10.0 * start + 17 * click for start, length in enumerate(later_shop.lengths) for click in range(length)]
+    )
+    log = replace(later_shop, item_ids=[renamed.get(item, item) for item in later_shop.item_ids], times=times)
     clicks = [(session, item) for session, items in enumerate(log) for item in items]
     order = np.argsort(log.times, kind="stable")
     events = [{"session_id": clicks[at][0], "item_id": clicks[at][1], "timestamp": log.times[at]} for at in order]
