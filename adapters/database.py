@@ -107,7 +107,7 @@ def _create_engine(text: str) -> sa.Engine:
     try:
         engine = sa.create_engine(url, hide_parameters=True)
     except ImportError:
-        raise RecokitError("PostgreSQL needs its driver: pip install 'recokit[postgres]'") from None
+        raise RecokitError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from None
     sa.event.listen(engine, "connect", _tune_postgresql)
     return engine
 

@@ -31,7 +31,7 @@ def train(data, work):
         curve = recokit.load(work / name).report["curve"]
         figures[name]["training_clicks_per_second"] = sum(epoch["clicks_per_second"] for epoch in curve) / len(curve)
     sessions, started = recokit.read_sessions(data / "diginetica/train.csv.gz"), perf_counter()
-    SkipGram(epochs=5).embed(sessions, 128, seed=0)
+    SkipGram(window=5, epochs=5).embed(sessions, 128, seed=0)
     return figures | {"skipgram_five_passes_seconds": perf_counter() - started}
 
 

@@ -16,7 +16,7 @@ from recokit.search import ExactSearch
 
 def measure(clicks, items):
     train, test = generated_log(clicks, items).split(newest=2000)
-    model = recokit.Recommender(training={"epochs": 1}).fit(train)
+    model = recokit.Recommender(embedder={"epochs": 1}, training={"epochs": 1}).fit(train)
     figures = {
         "items": len(model.item_ids),
         "train_seconds": model.report["seconds"],
@@ -25,7 +25,9 @@ def measure(clicks, items):
         "P@20": model.evaluate(test)["P@20"],
     }
     pipeline = model._pipeline
-    queries = pipeline.network.encode(*locate(pipeline, [each for each in calls.prefixes(test, 512) if each[0] in model]))[0]
+    queries = pipeline.network.encode(
+        *locate(pipeline, [each for each in calls.prefixes(test, 512) if each[0] in model])
+    )[0]
     found = {}
     for name, search in (("scann", pipeline.retriever.search), ("exact", ExactSearch(pipeline.network.vectors))):
         figures[f"{name}_ms"] = calls.milliseconds(lambda query, search=search: search(query[None], 64), queries[:100])

@@ -85,12 +85,12 @@ def test_similar_items_are_the_nearest_item_vectors(model):
 
 
 def test_explanations_name_the_planted_causes(model):
-    session = ["red mug", "green tent"]
+    session = ["red tent", "green tent"]
     explained = model.explain(session)
     assert [(item, score) for item, score, _ in explained] == model.recommend(session)
     reasons = {item: [reason.text for reason in why] for item, _, why in explained}
     assert "similar to green tent" in reasons["green sleeping bag"]
-    assert reasons["red mug"][0] == "repeat"
+    assert reasons["red tent"][0] == "repeat"
     assert [why[0].text for _, _, why in model.explain([], 3)] == ["popular"] * 3
 
 

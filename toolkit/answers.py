@@ -1,7 +1,7 @@
 """Ids in and ids out, around the pipeline, with exclusions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from numbers import Integral
 from typing import Literal
 
@@ -11,15 +11,15 @@ from recokit.arrays import Floats, Ints, Mask, offsets_of
 from recokit.errors import RecokitError
 from recokit.filters import SEEN_CLICKS
 from recokit.parallel import THREADS, side_by_side
-from recokit.pipeline import Pipeline
+from recokit.pipeline import Pipeline, Retrieved
 from recokit.rules import Rules
 from recokit.sessions import ItemId, as_ids
 
 Answer = list[tuple[str, float]]
 Exclude = Literal["current", "seen"] | Iterable[ItemId]
 
-CANDIDATES_AT_ONCE = 2**14  # bounds memory, and keeps a batch's features in the processor's cache
-PARALLEL_FROM = 64  # sessions
+CANDIDATES_AT_ONCE = 2**13  # bounds memory, and keeps a batch's features in the processor's cache
+SMALLEST_PART = 48  # sessions that are worth a thread
 MASK_FROM = 64  # excluded ids; fewer are dropped from the ranked list instead
 
 
@@ -29,14 +29,17 @@ def answer(
     allowed, banned = restrictions(pipeline, sessions, exclude, rules)
     depths = [depth(pipeline, k + len(rows)) for rows in banned]
 
-    def run(part: slice) -> list[Answer]:
-        clicks, offsets = locate(pipeline, sessions[part])
-        ranked = pipeline.rank(clicks, offsets, depths[part.start], allowed, None if before is None else before[part])
-        return named(pipeline, *ranked, k, banned[part])
+    def retrieve(part: slice) -> Retrieved:
+        return pipeline.retrieve(*locate(pipeline, sessions[part]), depths[part.start], allowed)
 
-    in_turn = before is not None or len(sessions) < PARALLEL_FROM  # learning must go click by click
-    parts = _parts(depths, len(sessions) if in_turn else -(-len(sessions) // THREADS))
-    return [each for answers in (map if in_turn else side_by_side)(run, parts) for each in answers]
+    def finish(part: slice, retrieved: Retrieved) -> list[Answer]:
+        return named(pipeline, *pipeline.rank(retrieved, None if before is None else before[part]), k, banned[part])
+
+    parts = list(_parts(depths, max(SMALLEST_PART, -(-len(sessions) // THREADS))))
+    run = side_by_side if len(sessions) > SMALLEST_PART else map
+    if before is None:
+        return list(chain.from_iterable(run(lambda part: finish(part, retrieve(part)), parts)))
+    return list(chain.from_iterable(map(finish, parts, run(retrieve, parts))))  # learning must go click by click
 
 
 def _parts(depths: list[int], most: int) -> Iterator[slice]:

@@ -25,13 +25,13 @@ LOOK_BACK = 200  # clicks searched for a repeat
 # Columns of the ring. A link is a distance in clicks, and 0 is no link.
 ITEM, SINCE_START, BEFORE, AFTER, EARLIER = range(5)
 # Columns of the item table. Times are positions in the order of clicks.
-SESSIONS, TRAINED, FIRST_SEEN, LAST_SEEN, LAST_LINKED, TRENDS = range(6)
+SESSIONS, TRAINED, LAST_SEEN, LAST_LINKED, TRENDS = range(5)
 TREND_SPANS = np.array([1 / 4, 1 / 16, 1 / 64])  # of the horizon
 
 
 class Tables(NamedTuple):
     ring: Ints  # [RING, 5]
-    items: Floats  # [at least items, 8]
+    items: Floats  # [at least items, 7]
     horizon: float  # clicks in the first training log: the scale of "recent"
     live_from: int  # position of the first click learned live
 
@@ -137,10 +137,8 @@ def record(tables: Tables, now: int, item: int, before: int) -> None:
     if linked >= 0 and now - linked < RING:
         click[EARLIER] = now - linked
     stats[LAST_LINKED] = now + 1
-    if now >= tables.live_from > linked:
-        return  # an item's first live visit is not counted, so that one visitor alone moves nothing
-    if stats[SESSIONS] == 0:
-        stats[FIRST_SEEN] = now
+    if now >= tables.live_from and linked < 0:
+        return  # a new item's first visit is not counted, so that one visitor alone cannot bring it into answers
     for i, span in enumerate(TREND_SPANS):
         stats[TRENDS + i] = 1 + stats[TRENDS + i] * np.exp((stats[LAST_SEEN] - now) / (span * tables.horizon))
     stats[SESSIONS] += 1

@@ -60,7 +60,8 @@ def held_out_ranks(pipeline: Pipeline, sessions: Sessions, k: int = 20) -> Ints:
 
     def ranks(batch: tuple[Ints, Ints, Ints]) -> Ints:
         clicks, offsets, targets = batch
-        found = (pipeline.rank(clicks, offsets, k)[0][:, :k] == targets[:, None]) & (targets[:, None] >= 0)
+        rows, _ = pipeline.rank(pipeline.retrieve(clicks, offsets, k))
+        found = (rows[:, :k] == targets[:, None]) & (targets[:, None] >= 0)
         return found.any(axis=1) * (found.argmax(axis=1) + 1)  # type: ignore[no-any-return]
 
     batches = sessions.prefixes(pipeline.recipe.network.max_clicks, BATCH)

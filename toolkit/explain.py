@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recokit.arrays import Floats, Ints
+from recokit.arrays import Ints
 from recokit.pipeline import Pipeline
 from recokit.shortlist import COLUMN, Shortlist
 
 TRENDS = ("trend_slow", "trend", "trend_fast")
 REPEAT, SIMILAR = "repeat", "similar to {nearest}"
 EVIDENCE = {
-    REPEAT: ("repeats", "recency", "boost"),
+    REPEAT: ("repeats", "recency", "followed_here", "boost"),
     "often follows {last}": ("follows", "follows_lately", "follows_pair", "ahead"),
     "often seen with this session's items": ("precedes", "with_last", "with_earlier", "with_lately", "neighbours"),
     SIMILAR: ("match", "logit", "like_last", "like_previous"),
-    "trending": (*TRENDS, "idle", "age"),
+    "trending": TRENDS,
     "popular": ("popularity", *TRENDS),
-    "clicked with this session's items just now": ("live",),
+    "clicked with this session's items just now": ("live", "live_follows"),
 }
 NOTABLE = 0.1  # log-odds
 

@@ -31,13 +31,12 @@ def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None
     older = catalogue.adopt(older)
     counts.add(older)
     pipeline = Pipeline(recipe, catalogue, counts)
-    unseen = catalogue.locate(held)
     report: Report = {"sessions": len(sessions), "examples": sessions.examples, "curve": []}
     if recipe.encoder:
         from recokit.network.epochs import train_network
 
-        report |= train_network(pipeline, older, unseen, checkpoint)
-    judged, ranked = fit_reranker(pipeline, unseen)
+        report |= train_network(pipeline, older, catalogue.locate(held), checkpoint)
+    judged, ranked = fit_reranker(pipeline, held)
     if judged.examples:
         ranks = {"popularity": popular_ranks(counts, judged), "model": ranked}
         report["validation"] = {"examples": judged.examples, **{name: metrics(each) for name, each in ranks.items()}}

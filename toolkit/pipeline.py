@@ -1,8 +1,8 @@
 """The one path from clicks to ranked items, in catalogue rows. Every interface and every evaluation runs it."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +18,20 @@ if TYPE_CHECKING:
     from recokit.network.network import Network
 
 EVERYTHING = np.ones(0, np.bool_)
-PRIOR_VOTES = (2, 300)  # the trained model is worth this many live votes, at the least and at the most
+NEW_REPEAT = 0.1  # odds that a visitor returns to an item that the model has never met
+PRIOR_WEIGHT = 4  # live votes that one training session is worth
+PRIOR_VOTES = (5, 1000)  # and the whole model, at the least and at the most
+
+
+class Retrieved(NamedTuple):
+    clicks: Ints
+    offsets: Ints
+    allowed: Mask
+    rows: Ints  # [sessions, count]
+    cold: Mask  # [sessions]: the model was trained on none of the session's items
+    encoded: (
+        tuple[Ints, Ints, Floats, Floats] | None
+    )  # the clicks that the network knows, their offsets, and its output
 
 
 @dataclass
@@ -33,59 +46,49 @@ class Pipeline:
     reranker: Reranker | None = None
     _tallies: list[Tally] = field(default_factory=list, init=False)  # spare scratch space, for any thread to take
 
-    def rank(
-        self, clicks: Ints, offsets: Ints, count: int, allowed: Mask | None = None, before: Ints | None = None
-    ) -> tuple[Ints, Floats]:
-        """(rows, probabilities), each [sessions, candidates], best first, ending in -1 rows where there are fewer.
-
-        At least `count` rows are real if that many qualify. `before` is from `Counts.admit`, to learn as it goes.
-        """
-        shortlist = self.shortlist(clicks, offsets, count, allowed, before)
-        chances = self.chances(shortlist)
-        order = np.argsort(-chances, axis=1, kind="stable") + chances.shape[1] * np.arange(len(chances))[:, None]
-        return shortlist.rows.take(order), chances.take(order)
-
-    def shortlist(
-        self, clicks: Ints, offsets: Ints, count: int, allowed: Mask | None = None, before: Ints | None = None,
-        include: Ints | None = None,
-    ) -> Shortlist:  # fmt: skip
-        config, counts, sessions = self.recipe.shortlist, self.counts, len(offsets) - 1
-        trained = len(counts.popular)  # later rows were learned live, and the network has no vector for them
-        searchable = None if allowed is None else allowed[:trained]
-        count = max(count, config.retrieved)
-        related = max(config.related, self.recipe.network.max_clicks, count // 2)
-        count = min(count, trained if searchable is None else int(np.count_nonzero(searchable)))
-
-        known = (clicks >= 0) & (clicks < trained)
-        known_clicks, known_offsets = clicks[known], offsets_of(known)[offsets]
-        warm = np.zeros(sessions, np.bool_)
-        retrieved = np.empty((sessions, count), np.int32)
+    def retrieve(self, clicks: Ints, offsets: Ints, count: int, allowed: Mask | None = None) -> Retrieved:
+        """The first stage: at least `count` rows for each session, if that many qualify."""
+        popular, sessions = self.counts.popular, len(offsets) - 1
+        searchable = None if allowed is None else allowed[: len(popular)]  # later rows were learned live
+        qualifying = len(popular) if searchable is None else int(np.count_nonzero(searchable))
+        count = min(max(count, self.recipe.shortlist.retrieved), qualifying)
+        known = (clicks >= 0) & (clicks < len(popular))
+        read = (clicks[known], offsets_of(known)[offsets])
+        cold = read[1][1:] == read[1][:-1]
+        rows, warm, encoded = np.empty((sessions, count), np.int32), np.zeros(sessions, np.bool_), None
         if self.network and self.retriever:
-            queries, boosts = self.network.encode(known_clicks, known_offsets)
-            warm = known_offsets[1:] > known_offsets[:-1]
+            encoded, warm = (*read, *self.network.encode(*read)), ~cold
             if count and warm.any():
-                retrieved[warm] = self.retriever.search(queries[warm], count, searchable)
+                rows[warm] = self.retriever.search(encoded[2][warm], count, searchable)
         if not warm.all():
-            popular = counts.popular if searchable is None else counts.popular[searchable[counts.popular]]
-            retrieved[~warm] = popular[:count]
-        if include is not None:
-            retrieved = np.hstack([retrieved, include])
+            rows[~warm] = (popular if searchable is None else popular[searchable[popular]])[:count]
+        return Retrieved(clicks, offsets, EVERYTHING if allowed is None else allowed, rows, cold, encoded)
 
-        rows = np.full((sessions, retrieved.shape[1] + related), -1, np.int32)
+    def shortlist(self, retrieved: Retrieved, before: Ints | None = None) -> Shortlist:
+        """`before` is from `Counts.admit`, to learn each session's last click on the way."""
+        config, counts, (sessions, count) = self.recipe.shortlist, self.counts, retrieved.rows.shape
+        related = max(config.related, self.recipe.network.max_clicks, count // 2)
+        rows = np.full((sessions, count + related), -1, np.int32)
         features = np.zeros((sessions, len(FEATURES), rows.shape[1]), np.float32)
         # Nothing reads the votes of a model that has no reranker and has learned nothing live.
         voting = self.reranker or before is not None or counts.clicks > counts.tables.live_from
         tally = self._take_tally(rows.shape[1])
         counts.clicks = add_counts(
-            counts.tables, counts.clicks, clicks, offsets, np.full(sessions, -2) if before is None else before,
-            retrieved, EVERYTHING if allowed is None else allowed, config.neighbours if voting else 0,
-            tally, rows, features,
+            counts.tables, counts.clicks, retrieved.clicks, retrieved.offsets,
+            np.full(sessions, -2) if before is None else before, retrieved.rows, retrieved.allowed,
+            config.neighbours if voting else 0, tally, rows, features,
         )  # fmt: skip
         self._tallies.append(tally)
-        if self.network:
-            add_network(self.network.vectors, queries, known_clicks, known_offsets, boosts, rows, features)
-        cold = known_offsets[1:] == known_offsets[:-1]
-        return Shortlist(rows, features, cold)
+        if self.network and retrieved.encoded:
+            add_network(self.network.vectors, *retrieved.encoded, rows, features)
+        return Shortlist(rows, features, retrieved.cold)
+
+    def rank(self, retrieved: Retrieved, before: Ints | None = None) -> tuple[Ints, Floats]:
+        """(rows, probabilities), each [sessions, candidates], best first, ending in -1 rows where there are fewer."""
+        shortlist = self.shortlist(retrieved, before)
+        chances = self.chances(shortlist)
+        order = np.argsort(-chances, axis=1, kind="stable") + chances.shape[1] * np.arange(len(chances))[:, None]
+        return shortlist.rows.take(order), chances.take(order)
 
     def chances(self, shortlist: Shortlist) -> Floats:
         """[sessions, candidates]: the probability of each being next, and -1 where there is no candidate."""
@@ -97,11 +100,19 @@ class Pipeline:
         chances = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances /= chances.sum(axis=1, keepdims=True)
         if self.counts.clicks > self.counts.tables.live_from:
-            # The model is a prior that live votes update. It weighs as much as the evidence it had on the last click.
-            votes, prior = shortlist["live"], np.clip(shortlist["last_trained"][:, :1], *PRIOR_VOTES)
+            # The model is a prior that live votes update. It weighs more, the more it knew about the last click.
+            votes, known = shortlist["live"], shortlist["last_trained"][:, :1]
+            prior = np.clip(PRIOR_WEIGHT * known, *PRIOR_VOTES)
+            if self.reranker:  # it has read the votes already, but can judge only items that it has met
+                votes = votes / (1 + np.minimum(known, shortlist["trained"]))
+            votes = votes + prior * NEW_REPEAT * shortlist["recency"] * (shortlist["trained"] == 0)
             chances = (prior * chances + votes) / (prior + votes.sum(axis=1, keepdims=True))
         chances[missing] = -1
         return chances  # type: ignore[no-any-return]
+
+    def with_own_counts(self) -> Self:
+        """A pipeline that can learn clicks without changing this one."""
+        return replace(self, catalogue=Catalogue(self.catalogue.ids), counts=self.counts.copy())
 
     def searching_exactly(self) -> Self:
         """For validation while the vectors still change, when an index would not repay its building."""
@@ -114,6 +125,8 @@ class Pipeline:
 
     def warm_up(self) -> None:
         self.counts.learn(np.zeros(0, np.int32), np.zeros(0, np.int64))
+        if self.network:
+            self.network.calls.warm_up()
 
     def _take_tally(self, candidates: int) -> Tally:
         needed = (len(self.counts.tables.items), candidates, self.recipe.shortlist.neighbours)

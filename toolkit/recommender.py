@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from pathlib import Path
 from threading import RLock
 from time import perf_counter
@@ -13,7 +12,6 @@ import numpy as np
 from recokit import answers, evaluation, fitting, store
 from recokit.answers import Answer, Exclude
 from recokit.arrays import Floats
-from recokit.catalogue import Catalogue
 from recokit.checkpoint import Checkpoint
 from recokit.contracts import Embedder, Encoder, Reranker, Retriever
 from recokit.errors import RecokitError
@@ -123,8 +121,8 @@ class Recommender:
         with self._lock:
             pipeline = self._pipeline
             include = np.array([sorted(pipeline.catalogue.known(items))], np.int32)
-            clicks, offsets = answers.locate(pipeline, [as_ids(session, "session")])
-            shortlist = pipeline.shortlist(clicks, offsets, 1, include=include)
+            retrieved = pipeline.retrieve(*answers.locate(pipeline, [as_ids(session, "session")]), 1)
+            shortlist = pipeline.shortlist(retrieved._replace(rows=np.hstack([retrieved.rows, include])))
             chances = dict(zip(shortlist.rows[0].tolist(), pipeline.chances(shortlist)[0].tolist(), strict=True))
             scored = [(item, chances.get(pipeline.catalogue.rows.get(item, -2), 0.0)) for item in items]
         return sorted(scored, key=lambda pair: -pair[1])
@@ -139,8 +137,8 @@ class Recommender:
             pipeline, answer = self._pipeline, self.recommend(items, k, exclude=exclude, rules=rules)
             allowed, (banned,) = answers.restrictions(pipeline, [items], exclude, rules)
             clicks, offsets = answers.locate(pipeline, [items])
-            shortlist = pipeline.shortlist(clicks, offsets, answers.depth(pipeline, k + len(banned)), allowed)
-            rows = pipeline.catalogue.rows
+            retrieved = pipeline.retrieve(clicks, offsets, answers.depth(pipeline, k + len(banned)), allowed)
+            shortlist, rows = pipeline.shortlist(retrieved), pipeline.catalogue.rows
             return [(item, score, reasons(pipeline, shortlist, clicks, rows[item])) for item, score in answer]
 
     def similar_items(self, item: ItemId, k: int = 20, *, rules: Rules | None = None) -> Answer:
@@ -187,7 +185,7 @@ class Recommender:
         """A model that learns and forgets apart from this one. They share the weights."""
         with self._lock:
             twin = copy(self)
-            twin._live = self._pipeline if self._live is self._fitted.pipeline else _own_counts(self._pipeline)
+            twin._live = self._pipeline if self._live is self._fitted.pipeline else self._pipeline.with_own_counts()
         return twin
 
     def warm_up(self) -> None:
@@ -254,7 +252,7 @@ class Recommender:
         if len(visits) != len(items):
             raise RecokitError(f"there are {len(visits)} visit numbers for {len(items)} clicks: give one for each")
         if self._pipeline is self._fitted.pipeline:
-            self._live = _own_counts(self._pipeline)
+            self._live = self._pipeline.with_own_counts()
         return self._pipeline.counts.admit(self._pipeline.catalogue, visits, items)
 
 
@@ -262,7 +260,3 @@ def load(folder: str | Path) -> Recommender:
     """The folder's current model."""
     blank = Recommender.baseline("popularity")
     return store.read(Path(folder), lambda place, version: blank._become(Trained.read(place), version))
-
-
-def _own_counts(pipeline: Pipeline) -> Pipeline:
-    return replace(pipeline, catalogue=Catalogue(pipeline.catalogue.ids), counts=pipeline.counts.copy())

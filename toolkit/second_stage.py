@@ -1,7 +1,10 @@
 """Fits the reranker on sessions that the network and the counts never saw, and judges it on newer ones still."""
 
 import logging
+from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +12,6 @@ from recokit.arrays import Ints
 from recokit.evaluation import BATCH, held_out_ranks, sentence, standing
 from recokit.parallel import side_by_side
 from recokit.pipeline import Pipeline
-from recokit.progress import track
 from recokit.sessions import Sessions
 from recokit.shortlist import Shortlist
 
@@ -17,20 +19,22 @@ log = logging.getLogger("recokit")
 
 FEWEST_EXAMPLES = 1000
 JUDGED_SHARE = 0.2
-LIST_BYTES = 2**30  # the most memory that the training lists may take
 
 
 def fit_reranker(pipeline: Pipeline, held: Sessions) -> tuple[Sessions, Ints]:
     """Give the pipeline its reranker if that helps. Returns sessions that no part was fitted on, and their ranks."""
     reranker = copy(pipeline.recipe.reranker)
     fitted, judged = held.split(max(round(JUDGED_SHARE * len(held)), 1))
+    enough = fitted.examples >= FEWEST_EXAMPLES and judged.examples > 0
+    judged = pipeline.catalogue.locate(judged if enough else held)
     if reranker is None or not reranker.learns:
-        pipeline.reranker, judged = reranker, judged if fitted.examples >= FEWEST_EXAMPLES else held
+        pipeline.reranker = reranker
         return judged, held_out_ranks(pipeline, judged)
-    if fitted.examples < FEWEST_EXAMPLES or not judged.examples:
-        log.info("The reranker is off: %d held-out examples are too few to fit and judge it", held.examples)
-        return held, held_out_ranks(pipeline, held)
     without = held_out_ranks(pipeline, judged)
+    if not enough:
+        log.info("The reranker is off: %d held-out examples are too few to fit and judge it", held.examples)
+        return judged, without
+    log.info("Fitting the reranker on %s held-out examples", f"{fitted.examples:,}")
     pipeline.reranker = reranker
     shortlist, answers = _lists(pipeline, fitted)
     if len(answers):
@@ -44,19 +48,40 @@ def fit_reranker(pipeline: Pipeline, held: Sessions) -> tuple[Sessions, Ints]:
 
 
 def _lists(pipeline: Pipeline, sessions: Sessions) -> tuple[Shortlist, Ints]:
-    """The shortlists that hold their next click, and its column in each."""
-    tables: list[np.typing.NDArray[np.generic]] = []
-    size = 0
-    batches = sessions.prefixes(pipeline.recipe.network.max_clicks, BATCH)
-    built = side_by_side(lambda batch: (pipeline.shortlist(batch[0], batch[1], 1), batch[2]), batches)
-    for shortlist, targets in track(built, "Building shortlists", -(-sessions.examples // BATCH)):
-        found = (shortlist.rows == targets[:, None]) & (targets[:, None] >= 0)
-        parts = (shortlist.rows, shortlist.features, shortlist.cold, found.argmax(axis=1).astype(np.int32))
-        room = min(sessions.examples, LIST_BYTES // shortlist.features[0].nbytes)
-        tables = tables or [np.empty((room, *part.shape[1:]), part.dtype) for part in parts]
-        useful = np.flatnonzero(found.any(axis=1) & ~shortlist.cold)[: room - size]
-        for table, part in zip(tables, parts, strict=True):
-            table[size : size + len(useful)] = part[useful]
-        size += len(useful)
-    *lists, answers = (table[:size] for table in tables)
-    return Shortlist(*lists), answers  # type: ignore[arg-type,return-value]
+    """The shortlists that hold their next click, and its column in each.
+
+    Blocks of sessions take turns at being answered by the frozen model and by one that learns each click, so that the
+    reranker meets both ways in which it will be served.
+    """
+    blocks = np.array_split(np.arange(len(sessions)), min(len(sessions), 2 + len(sessions.items) // BATCH))
+    halves = side_by_side(lambda live: list(_half(pipeline, sessions, blocks, live)), (False, True))
+    parts = [part for half in halves for part in half]
+    end = sum(len(part[0]) for part in parts)
+    tables = [np.empty((end, *each.shape[1:]), each.dtype) for each in parts[0]]
+    while parts:  # each part is freed once it is copied
+        part = parts.pop()
+        for table, each in zip(tables, part, strict=True):
+            table[end - len(each) : end] = each
+        end -= len(part[0])
+    return Shortlist(*tables[:3]), tables[3]
+
+
+def _half(pipeline: Pipeline, sessions: Sessions, blocks: list[Ints], live: bool) -> Iterator[list[Any]]:
+    pipeline = pipeline.with_own_counts() if live else pipeline
+    for number, chosen in enumerate(blocks):
+        block, mine, before = sessions.take(chosen), number % 2 == live, None
+        ids = [block.item_ids[item] for item in block.items.tolist()]
+        if live:
+            rows, before = pipeline.counts.admit(pipeline.catalogue, np.repeat(chosen, block.lengths).tolist(), ids)
+            if not mine:
+                pipeline.counts.learn(rows, before)
+        if mine:
+            block = replace(block, items=np.array([pipeline.catalogue.rows.get(item, -1) for item in ids], np.int32))
+            targets = np.roll(block.items, -1)
+            targets[block.offsets[1:] - 1] = -1
+            asked = np.flatnonzero(live | (targets >= 0))  # a session's last click is learned, with nothing to predict
+            prefixes, targets = block.endings(asked + 1, pipeline.recipe.network.max_clicks), targets[asked, None]
+            shortlist = pipeline.shortlist(pipeline.retrieve(*prefixes, 1), before)
+            found = (shortlist.rows == targets) & (targets >= 0)
+            useful = found.any(axis=1) & ~shortlist.cold
+            yield [each[useful] for each in (shortlist.rows, shortlist.features, shortlist.cold, found.argmax(axis=1))]

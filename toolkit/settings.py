@@ -35,22 +35,22 @@ class TrainingConfig(Config):
     """Items drawn for each step of the sampled objective."""
     batch_size: int = Field(2048, ge=1)
     """Targets a step; a small log takes fewer, so that an epoch has 150 steps."""
-    epochs: Annotated[int, Tune(2, 8)] = Field(5, ge=1)
+    epochs: Annotated[int, Tune(2, 8)] = Field(4, ge=1)
     """The most passes over the log; the learning rate decays over this many."""
     patience: int = Field(2, ge=1)
     """Stop after this many epochs with no gain on validation."""
-    learning_rate: Annotated[float, Tune(5e-4, 1e-2, log=True)] = Field(3e-3, gt=0, le=1)
+    learning_rate: Annotated[float, Tune(5e-4, 1e-2, log=True)] = Field(2e-3, gt=0, le=1)
     """Adam's peak rate."""
     item_learning_rate: Annotated[float, Tune(0.01, 0.2, log=True)] = Field(0.05, gt=0, le=10)
     """Adagrad's peak rate for item rows. The full objective touches every row, so it uses Adam for them too."""
-    validation: float = Field(0.1, gt=0, le=0.5)
+    validation: float = Field(0.2, gt=0, le=0.5)
     """Share of the newest sessions held out, up to about 100,000 examples."""
 
 
 class ShortlistConfig(Config):
-    retrieved: int = Field(64, ge=1, le=4096)
+    retrieved: int = Field(64, ge=1, le=256)
     """Candidates from the retriever; a larger k raises it."""
-    related: int = Field(32, ge=0, le=4096)
+    related: int = Field(32, ge=0, le=256)
     """Further places, for the session's own items and those clicked with them."""
     neighbours: Annotated[int, Tune(50, 1000, log=True)] = Field(200, ge=4, le=10_000)
     """Latest sessions that vote through the last click; a quarter as many vote through each earlier one."""
@@ -67,10 +67,12 @@ PRESETS: dict[str, Settings] = {
         "reranker": "listwise",
     },
     "paper": {
+        "embedder": {"window": 5},
         "encoder": {
             "name": "transformer",
             "layers": 4,
             "heads": 4,
+            "expansion": 2,
             "dropout": 0.1,
             "positions": "sinusoidal",
             "decoder": True,
@@ -78,11 +80,11 @@ PRESETS: dict[str, Settings] = {
         "retriever": "exact",
         "reranker": "none",
         "network": {"head": "dot", "dropout": 0.3},
-        "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 6, "batch_size": 1024},
+        "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 3, "batch_size": 1024},
     },
     "best": {
         "network": {"width": 256},
-        "training": {"negatives": 8192, "epochs": 6},
+        "training": {"negatives": 4096},
         "shortlist": {"retrieved": 96, "neighbours": 500},
     },
     "popularity": {"encoder": "none", "reranker": "popularity", "shortlist": {"neighbours": 4}},

@@ -7,7 +7,6 @@ from numba import njit
 
 from recokit.arrays import Floats, Ints, Mask
 from recokit.counts import (
-    FIRST_SEEN,
     LAST_SEEN,
     RING,
     SESSIONS,
@@ -26,26 +25,28 @@ FEATURES = (
     "trend_slow",  # the same, fading over a quarter of the training log
     "trend",  # over a sixteenth
     "trend_fast",  # over a sixty-fourth
-    "idle",  # clicks since it was last clicked, in thousandths of the training log
-    "age",  # and since it was first clicked
     "repeats",  # its clicks in this session
     "recency",  # 1 if it is the last click, 1/2 if the one before, and so on
+    "followed_here",  # times that it came right after the last item in this session
     "length",  # clicks in this session
     "repeat_share",  # share of them that were repeats
-    "voters",  # sessions that voted through the last click
-    "last_popularity",  # sessions that clicked the last item
-    "last_trained",  # and how many of them the model was trained on
+    "last_repeats",  # and how many were on the last item
+    "learning",  # 1 once the model has learned a live click
     "match",  # the network's logit, less the log-sum-exp over the shortlist
     "boost",  # what the copy head adds to that for an item already clicked
     "logit",  # the network's logit as it is
     "like_last",  # dot product with the last item's vector
     "like_previous",  # and with the one before
     "confidence",  # the network's best probability on this shortlist
+    "voters",  # sessions that voted through the last click
+    "trained",  # sessions with the candidate that the model was trained on
+    "last_trained",  # and with the last item
 )
 COLUMN = {name: column for column, name in enumerate(FEATURES)}
-POPULARITY, TREND, _, _, IDLE, AGE, REPEATS, RECENCY = range(len(VOTES), COLUMN["length"])
-LENGTH, REPEAT_SHARE, VOTERS, LAST_POPULARITY, LAST_TRAINED = range(COLUMN["length"], COLUMN["match"])
-MATCH, BOOST, LOGIT, LIKE_LAST, LIKE_PREVIOUS, CONFIDENCE = range(COLUMN["match"], len(FEATURES))
+POPULARITY, TREND, _, _, REPEATS, RECENCY, FOLLOWED_HERE = range(len(VOTES), COLUMN["length"])
+LENGTH, REPEAT_SHARE, LAST_REPEATS, LEARNING = range(COLUMN["length"], COLUMN["match"])
+MATCH, BOOST, LOGIT, LIKE_LAST, LIKE_PREVIOUS, CONFIDENCE = range(COLUMN["match"], COLUMN["voters"])
+VOTERS, ITS_TRAINED, LAST_TRAINED = range(COLUMN["voters"], len(FEATURES))
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def add_counts(
         size = 0
         for source in (retrieved[session], own):
             for row in source:
-                if row >= 0 and slot_of[row] == 0 and _qualifies(stats, allowed, row):
+                if row >= 0 and slot_of[row] == 0 and (len(allowed) == 0 or allowed[row]):
                     slot_for(slot_of, marks, votes, row)  # so the slot of column c is c + 1
                     chosen[size] = row
                     size += 1
@@ -98,7 +99,7 @@ def add_counts(
             pull = votes[slot, NEIGHBOURS] + votes[slot, AHEAD] + 4 * (votes[slot, WITH_LATELY] + votes[slot, LIVE])
             if pull == 0 or fixed == width or (size == width and pull <= strength[-1]):
                 continue
-            if _qualifies(stats, allowed, marks[slot, ROW]):
+            if stats[marks[slot, ROW], SESSIONS] > 0 and (len(allowed) == 0 or allowed[marks[slot, ROW]]):
                 size = min(size + 1, width)
                 at = size - 1
                 while at > fixed and strength[at - 1] < pull:
@@ -108,7 +109,7 @@ def add_counts(
 
         for column in range(size):
             row = chosen[column]
-            out[POPULARITY, column] = stats[row, SESSIONS]
+            out[POPULARITY, column], out[ITS_TRAINED, column] = stats[row, SESSIONS], stats[row, TRAINED]
             if not neighbours:
                 continue
             for vote in range(len(VOTES)):
@@ -116,31 +117,27 @@ def add_counts(
             idle = (now - stats[row, LAST_SEEN]) / tables.horizon
             for i in range(len(TREND_SPANS)):
                 out[TREND + i, column] = stats[row, TRENDS + i] * np.exp(np.float32(-min(idle / TREND_SPANS[i], 20)))
-            # Capped, so that a model that is retrained for years still sees what its reranker was fitted on.
-            out[IDLE, column] = 1000 * min(idle, 1)
-            out[AGE, column] = 1000 * min((now - stats[row, FIRST_SEEN]) / tables.horizon, 1)
-        repeats = 0
+        repeats = last_repeats = 0
         for click, row in enumerate(own):
             column = slot_of[row] - 1
             if row >= 0 and column < fixed:
                 repeats += out[REPEATS, column] > 0
+                last_repeats += row == own[-1]
                 out[REPEATS, column] += 1
                 out[RECENCY, column] = 1 / (len(own) - click)
-        out[LENGTH], out[REPEAT_SHARE], out[VOTERS] = len(own), repeats / max(len(own), 1), voters
-        if len(own) and own[-1] >= 0:
-            out[LAST_POPULARITY], out[LAST_TRAINED] = stats[own[-1], SESSIONS], stats[own[-1], TRAINED]
+                out[FOLLOWED_HERE, column] += click > 0 and own[click - 1] == own[-1]
+        last_trained = stats[own[-1], TRAINED] if len(own) and own[-1] >= 0 else 0
+        for column in range(width):
+            out[LENGTH, column], out[REPEAT_SHARE, column] = len(own), repeats / max(len(own), 1)
+            out[LAST_REPEATS, column], out[LEARNING, column] = last_repeats, now > tables.live_from
+            out[VOTERS, column], out[LAST_TRAINED, column] = voters, last_trained
         clear(tally)
     return now
 
 
-@njit(cache=True, forceinline=True)
-def _qualifies(stats: Floats, allowed: Mask, row: int) -> bool:
-    return bool(stats[row, SESSIONS] > 0 and (len(allowed) == 0 or allowed[row]))
-
-
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def add_network(
-    vectors: Floats, queries: Floats, clicks: Ints, offsets: Ints, boosts: Floats, rows: Ints, features: Floats
+    vectors: Floats, clicks: Ints, offsets: Ints, queries: Floats, boosts: Floats, rows: Ints, features: Floats
 ) -> None:
     """Fill in the network's features. `clicks` are those that it knows, and `boosts` lie beside them."""
     for session in range(len(rows)):

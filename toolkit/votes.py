@@ -25,10 +25,10 @@ VOTES = (
     "with_lately",  # shared a newer session with any click
     "neighbours",  # was in similar sessions, by their similarity (V-SKNN)
     "live",  # was clicked near this session's items since the model was trained
+    "live_follows",  # came right after the last click since then
 )
-FOLLOWS, FOLLOWS_LATELY, FOLLOWS_PAIR, PRECEDES, AHEAD, WITH_LAST, WITH_EARLIER, WITH_LATELY, NEIGHBOURS, LIVE = range(
-    len(VOTES)
-)
+FOLLOWS, FOLLOWS_LATELY, FOLLOWS_PAIR, PRECEDES, AHEAD, WITH_LAST, WITH_EARLIER, WITH_LATELY = range(8)
+NEIGHBOURS, LIVE, LIVE_FOLLOWS = range(8, len(VOTES))
 WEIGHT = len(VOTES)  # beside the votes: how much the item counts as one of the session's own
 ROW, AFTER_STAMP, BEFORE_STAMP, LIVE_VOTER = range(4)
 
@@ -103,7 +103,7 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
             if visit != own_visit:
                 stamp += 1
                 voters += back == 0
-                size, similarity, counted, paired = 0, weight, False, False
+                size, similarity, counted, paired, walked = 0, weight, False, False, 0
                 for link, column, sign in ((AFTER, AFTER_STAMP, 1), (BEFORE, BEFORE_STAMP, -1)):
                     near, distance = at, 0
                     for _ in range(REACH):
@@ -111,7 +111,7 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
                         near += sign * step
                         if step == 0 or now - near >= RING:
                             break
-                        row, distance = ring[near % RING, ITEM], distance + sign
+                        row, distance, walked = ring[near % RING, ITEM], distance + sign, walked + 1
                         slot = slot_for(slot_of, marks, votes, row)
                         paired |= distance == -1 and row == previous
                         if marks[slot, column] != stamp:
@@ -128,11 +128,14 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
                 for i in range(size):
                     slot, distance, new = window[i, 0], window[i, 1], window[i, 2]
                     if at >= tables.live_from:
-                        # One live visit's word is not taken: it could be anyone's flood.
-                        if marks[slot, LIVE_VOTER] in (-1, visit):
+                        # A long live visit could be anyone's flood, so it counts only when another visit agrees.
+                        if walked >= REACH and marks[slot, LIVE_VOTER] in (-1, visit):
                             marks[slot, LIVE_VOTER] = visit
                             continue
+                        if marks[slot, LIVE_VOTER] == -1:
+                            marks[slot, LIVE_VOTER] = visit
                         votes[slot, LIVE] += weight**3 * (1 / distance if distance > 0 else -0.3 / distance)
+                        votes[slot, LIVE_FOLLOWS] += back == 0 and distance == 1
                     if new:
                         votes[slot, WITH_LAST if back == 0 else WITH_EARLIER] += weight
                         votes[slot, WITH_LATELY] += weight * lately

@@ -7,7 +7,6 @@ from zlib import crc32
 import numpy as np
 
 from recokit.arrays import Ints, ranges
-from recokit.catalogue import Catalogue
 from recokit.errors import RecokitError
 from recokit.evaluation import held_out_ranks, metrics, popular_ranks, sentence, standing
 from recokit.fitting import Report, absorb, finish, hold_out
@@ -38,8 +37,8 @@ def warm_start(old: Pipeline, old_report: Report, sessions: Sessions) -> tuple[P
     fresh, held = hold_out(sessions, old.recipe.training.validation)
     if not held.examples:
         raise RecokitError(f"{sessions.examples} new examples are too few to check a retrain on: wait for more")
-    network = old.network and old.network.copy()
-    new = Pipeline(old.recipe, Catalogue(old.catalogue.ids), old.counts.copy(), network, None, copy(old.reranker))
+    new = old.with_own_counts()
+    new.network = old.network and old.network.copy()
     absorb(new, fresh, "new sessions")
     probe = held.sample(GATE_EXAMPLES, np.random.default_rng(0))
     located = new.catalogue.locate(probe)

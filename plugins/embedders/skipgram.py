@@ -12,9 +12,9 @@ from recokit.sessions import Sessions
 
 
 class SkipGramConfig(Config):
-    window: Annotated[int, Tune(1, 10)] = Field(5, ge=1)
+    window: Annotated[int, Tune(1, 10)] = Field(8, ge=1)
     """Clicks on each side that count as context."""
-    epochs: Annotated[int, Tune(1, 10)] = Field(3, ge=1)
+    epochs: Annotated[int, Tune(1, 10)] = Field(8, ge=1)
     """Passes over the sessions."""
     negatives: int = Field(5, ge=1)
     """Sampled items that stand in for the softmax over all of them."""

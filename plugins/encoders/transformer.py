@@ -17,7 +17,7 @@ class TransformerConfig(Config):
     """Blocks in the stack."""
     heads: int = Field(2, ge=1)
     """Attention heads; they must divide the width."""
-    expansion: int = Field(2, ge=1, le=16)
+    expansion: int = Field(1, ge=1, le=16)
     """Width of the feed-forward layer, in multiples of the network's."""
     dropout: Annotated[float, Tune(0, 0.5)] = Field(0.2, ge=0, lt=1)
     """Share of each sublayer's output dropped in training."""
@@ -48,13 +48,20 @@ def sinusoids(clicks: int, width: int) -> Floats:
     return np.where(column % 2, np.cos(angles), np.sin(angles)).astype(np.float32)
 
 
+def _quiet_start(config: TransformerConfig) -> keras.Initializer:
+    """The deeper the stack, the less each sublayer adds at first, so that the pre-trained vectors get through it."""
+    blocks = config.layers * (1 + config.decoder)
+    return keras.initializers.VarianceScaling(blocks**-2, "fan_avg", "uniform")
+
+
 class Attention(keras.layers.Layer):
     """Equations 8 and 9, with later clicks hidden."""
 
     def __init__(self, config: TransformerConfig, width: int, max_clicks: int) -> None:
         super().__init__()
         self.heads, self.width = config.heads, width
-        self.query, self.key, self.value, self.join = (keras.layers.Dense(width, use_bias=False) for _ in range(4))
+        self.query, self.key, self.value = (keras.layers.Dense(width, use_bias=False) for _ in range(3))
+        self.join = keras.layers.Dense(width, use_bias=False, kernel_initializer=_quiet_start(config))
         self.distance = self.add_weight(
             shape=(config.heads, max_clicks), initializer="zeros", trainable=config.positions == "distance"
         )
@@ -90,7 +97,7 @@ class Block(keras.layers.Layer):
         self.attentions = [Attention(config, width, max_clicks) for _ in range(attentions)]
         self.residuals = [Residual(config.dropout) for _ in range(attentions + 1)]
         self.widen = keras.layers.Dense(config.expansion * width, activation="relu")
-        self.narrow = keras.layers.Dense(width)
+        self.narrow = keras.layers.Dense(width, kernel_initializer=_quiet_start(config))
 
     def call(self, x: tf.Tensor, memory: tf.Tensor | None = None, training: bool = False) -> tf.Tensor:
         for attention, residual, source in zip(self.attentions, self.residuals, (x, memory), strict=False):

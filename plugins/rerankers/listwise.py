@@ -12,6 +12,7 @@ from recokit.contracts import Config, Reranker, Tune
 from recokit.shortlist import COLUMN, Shortlist
 
 COUNTS = COLUMN["match"]  # the features before this one are counts, which it reads as logarithms
+READ = COLUMN["voters"]  # the rest would let it recognise single items, and it would overfit
 LISTS_A_STEP = 128
 LISTS_AT_ONCE = 32  # in serving, so that the layers stay in the processor's cache
 
@@ -19,7 +20,7 @@ LISTS_AT_ONCE = 32  # in serving, so that the layers stay in the processor's cac
 class ListwiseConfig(Config):
     width: Annotated[int, Tune(16, 96)] = Field(48, ge=2, le=1024)
     """Units in the first of two hidden layers; the second has half as many."""
-    epochs: int = Field(6, ge=1)
+    epochs: int = Field(4, ge=1)
     """Passes over the held-out shortlists."""
     learning_rate: Annotated[float, Tune(2e-3, 3e-2, log=True)] = Field(0.01, gt=0, le=1)
     """Adam's peak rate."""
@@ -86,7 +87,7 @@ class Listwise(Reranker):
 
 def _inputs(features: Floats) -> Floats:
     """[lists, features, candidates]"""
-    inputs = features.copy()
+    inputs = features[:, :READ].copy()
     inputs[:, :COUNTS] += 0.1
     np.log(inputs[:, :COUNTS], out=inputs[:, :COUNTS])
     return inputs

@@ -19,9 +19,10 @@ from recokit.sessions import Sessions
 log = logging.getLogger("recokit")
 
 EPOCH_EXAMPLES = 5000  # of the held-out ones, scored after each epoch
-LATER_EPOCHS = 2
-LATER_PACE = 0.6  # of the peak learning rates
-REHEARSAL = 1.0  # old examples for each new one
+LATER_EPOCHS = 4
+LATER_PACE = 0.3  # of the peak learning rates
+REHEARSAL = 0.7  # old examples for each new one
+RECENT = 0.15  # share of the old sessions that they are drawn from: what is recent says the most about tomorrow
 
 
 def train_network(
@@ -45,7 +46,10 @@ def train_network(
 
     while (done := len(notes["curve"])) < config.epochs and notes["stale"] < config.patience:
         started, label = perf_counter(), f"Epoch {done + 1}/{config.epochs}"
-        point = {"epoch": done + 1, "loss": trainer.epoch(done, label), }
+        point = {
+            "epoch": done + 1,
+            "loss": trainer.epoch(done, label),
+        }
         point["clicks_per_second"] = round(sessions.examples / (perf_counter() - started))
         trainer.publish()
         keep, accuracy = True, ""
@@ -75,6 +79,7 @@ def continue_network(pipeline: Pipeline, sessions: Sessions, label: str) -> None
     network.grow(grown_vectors(network.vectors, sessions, recipe.seed))
     if sessions.examples:
         older = pipeline.counts.sessions(sessions.item_ids)
+        older = older.split(int(RECENT * len(older)) + 1)[1]
         mixed = older.sample(int(REHEARSAL * sessions.examples), np.random.default_rng(recipe.seed)).then(sessions)
         trainer = Trainer(network, mixed, recipe.training, recipe.seed, LATER_EPOCHS, LATER_PACE)
         for epoch in range(LATER_EPOCHS):

@@ -32,7 +32,7 @@ class Exported(tf.Module):
         rows = tf.ragged.map_flat_values(self.rows.lookup, latest)
         known = tf.ragged.boolean_mask(rows, rows >= 0)
         lengths = tf.cast(known.row_lengths(), tf.int32)
-        own = known.to_tensor(-1, [tf.shape(sessions)[0], tf.maximum(tf.reduce_max(lengths), 1)])
+        own = known.to_tensor(-1, shape=[tf.shape(sessions)[0], tf.maximum(tf.reduce_max(lengths), 1)])
         own = tf.ensure_shape(own, [None, None])
         items = tf.gather(self.vectors, tf.maximum(own, 0))
         queries, boosts = self._last(own, items)

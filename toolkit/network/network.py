@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+from numba import njit
 
-from recokit.arrays import Floats, Ints, Mask, padded, ranges
+from recokit.arrays import Floats, Ints, Mask
 from recokit.backend import tf
 from recokit.contracts import Encoder
 from recokit.errors import RecokitError
@@ -12,8 +13,6 @@ from recokit.network.calls import Calls
 from recokit.network.tower import Tower
 from recokit.search import ExactSearch
 from recokit.settings import NetworkConfig
-
-CALL_COST = 100  # a call to TensorFlow costs about as much as this many padded clicks
 
 
 class Network:
@@ -27,21 +26,12 @@ class Network:
 
     def encode(self, clicks: Ints, offsets: Ints) -> tuple[Floats, Floats]:
         """(queries [sessions, width + 1], boosts [clicks]). An empty session's query is zero."""
-        size, copies = self.config.width + 1, self.tower.head.copies
-        if len(offsets) == 2 and len(clicks):
-            width, call = next(each for each in self.calls.single.items() if each[0] >= len(clicks))
-            rows: Ints = np.full((1, width), -1, np.int32)
-            rows[0, : len(clicks)] = clicks
-            found = call(rows, self.vectors[rows])
-            return found[:, :size], found[0, size : size + len(clicks)]
-        lengths = np.diff(offsets)
-        queries, boosts = np.zeros((len(lengths), size), np.float32), np.zeros(len(clicks) * copies, np.float32)
-        for group in _similar_lengths(lengths):
-            rows = padded(clicks, offsets[group], lengths[group], lengths[group[-1]])
-            found = self.calls.any_shape(rows, self.vectors[rows])
-            queries[group] = found[:, :size]
-            if copies:
-                boosts[ranges(offsets[group], lengths[group])] = found[:, size:][rows >= 0]
+        size, lengths = self.config.width + 1, offsets[1:] - offsets[:-1]
+        queries = np.zeros((len(lengths), size), np.float32)
+        boosts = np.zeros(len(clicks) * self.tower.head.copies, np.float32)
+        for group, shape, call in self.calls.plan(lengths):
+            rows = _gather(clicks, offsets, group, *shape)
+            _scatter(call(rows, self.vectors.take(rows, axis=0)), offsets, group, queries, boosts)
         return queries, boosts
 
     def neighbours(self, row: int, count: int, allowed: Mask | None) -> tuple[Ints, Floats]:
@@ -86,17 +76,20 @@ class Network:
         return network
 
 
-def _similar_lengths(lengths: Ints) -> list[Ints]:
-    """Non-empty sessions, shortest first, cut into groups wherever padding would cost more than another call."""
-    order = np.argsort(lengths, kind="stable")
-    ordered = lengths[order]
-    groups: list[Ints] = []
-    start, end = int(np.searchsorted(ordered, 1)), len(order)
-    while end > start:
-        saved = np.arange(1, end - start + 1) * (ordered[end - 1] - ordered[start:end])
-        # Cutting off only the longest few each time keeps the bulk of short sessions unpadded.
-        worth = np.flatnonzero((saved > CALL_COST) & (2 * ordered[start:end] <= ordered[end - 1]))
-        cut = start + worth[-1] + 1 if len(worth) else start
-        groups.append(order[cut:end])
-        end = cut
-    return groups
+@njit(cache=True, nogil=True)
+def _gather(clicks: Ints, offsets: Ints, group: Ints, sessions: int, width: int) -> Ints:
+    rows = np.full((sessions, width), -1, np.int32)
+    for place, session in enumerate(group):
+        for click in range(offsets[session], offsets[session + 1]):
+            rows[place, click - offsets[session]] = clicks[click]
+    return rows
+
+
+@njit(cache=True, nogil=True)
+def _scatter(found: Floats, offsets: Ints, group: Ints, queries: Floats, boosts: Floats) -> None:
+    size = queries.shape[1]
+    for place, session in enumerate(group):
+        for column in range(size):
+            queries[session, column] = found[place, column]
+        for click in range(offsets[session], min(offsets[session + 1], len(boosts))):
+            boosts[click] = found[place, size + click - offsets[session]]

@@ -18,15 +18,18 @@ def first_vectors(recipe: Recipe, sessions: Sessions) -> Floats:
 
 
 def grown_vectors(vectors: Floats, sessions: Sessions, seed: int) -> Floats:
-    """Rows for the items that `vectors` lacks: the mean of the known items clicked just before and after them."""
+    """Rows for the items that `vectors` lacks: the mean of the items clicked just before and after them."""
     known, items = len(vectors), sessions.items
     shape = (len(sessions.item_ids) - known, vectors.shape[1] - 1)
-    added = 0.3 * _unit(np.random.default_rng([seed, known]).standard_normal(shape, np.float32))
-    owners = np.repeat(np.arange(len(sessions)), sessions.lengths)
+    guesses = _unit(np.random.default_rng([seed, known]).standard_normal(shape, np.float32))
+    added, owners = guesses.copy(), np.repeat(np.arange(len(sessions)), sessions.lengths)
     for gap in (1, 2, 3):
-        for new, old in ((items[gap:], items[:-gap]), (items[:-gap], items[gap:])):
-            pairs = (new >= known) & (old < known) & (owners[gap:] == owners[:-gap])
-            np.add.at(added, new[pairs] - known, vectors[old[pairs], :-1] / gap)
+        for new, near in ((items[gap:], items[:-gap]), (items[:-gap], items[gap:])):
+            pairs = (new >= known) & (owners[gap:] == owners[:-gap])
+            old, fresh = pairs & (near < known), pairs & (near >= known) & (near != new)
+            np.add.at(added, new[old] - known, 3 * vectors[near[old], :-1] / gap)
+            # New items that are clicked together share their random part.
+            np.add.at(added, new[fresh] - known, (guesses[near[fresh] - known] + guesses[new[fresh] - known]) / gap)
     return np.pad(_unit(added), [(0, 0), (0, 1)], constant_values=np.median(vectors[:, -1]))
 
 

@@ -49,11 +49,12 @@ class Trainer:
     def epoch(self, number: int, label: str) -> float:
         """Run epoch `number`, counted from 0, and return its mean loss."""
         total, steps = 0.0, len(self.batches)
+        warm_up = min(WARM_UP_STEPS, self.epochs * steps / 10)
         batches = self.batches.epoch(
             self.tower.head.items(self.table).numpy(), np.random.default_rng([self.seed, number])
         )
         for done, step in enumerate(track(batches, label, steps), start=number * steps):
-            rate = min(1, (done + 1) / WARM_UP_STEPS) * (1 + cos(pi * done / (self.epochs * steps))) / 2
+            rate = min(1, (done + 1) / warm_up) * (1 + cos(pi * done / (self.epochs * steps))) / 2
             total += float(self._step(*step, np.float32(self.pace * rate)))
             if not isfinite(total):
                 raise RecokitError("training diverged: lower training.learning_rate or training.item_learning_rate")

@@ -96,7 +96,6 @@ def _mean_gains(outcomes: tuple[Outcome, ...]) -> dict[str, Floats]:
 
 def _latency(model: Recommender, test: Sessions, k: int) -> float:
     """The median time of one call, in milliseconds."""
-    model.warm_up()
     seconds = []
     for session in test.split(TIMED_CALLS)[1]:
         started = perf_counter()
