@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from shutil import get_terminal_size
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+WIDTH = max(110, get_terminal_size((1000, 0)).columns)  # a table folded any narrower cannot be read
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=WIDTH)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
@@ -21,7 +24,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for name in header:
         table.add_column(name, overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(text if text.isprintable() else repr(text) for text in map(str, row)))
     out.print(table)
 
 

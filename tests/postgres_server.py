@@ -23,7 +23,8 @@ class PostgresServer:
     def __init__(self):
         found = shutil.which("pg_ctl") or max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
         if found is None:
-            pytest.skip("PostgreSQL is not installed: no pg_ctl on PATH or in /usr/lib/postgresql")
+            stop = pytest.fail if os.environ.get("RECOKIT_REQUIRE_POSTGRES") else pytest.skip
+            stop("PostgreSQL is not installed: no pg_ctl on PATH or in /usr/lib/postgresql")
         self._pg_ctl, self._port = found, free_port()
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         self._folder = Path(tempfile.mkdtemp(prefix="recokit-postgres-"))

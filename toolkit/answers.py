@@ -16,7 +16,7 @@ from recokit.rules import Rules
 from recokit.sessions import ItemId, as_ids
 
 Answer = list[tuple[str, float]]
-Exclude = Literal["current", "seen"] | Iterable[ItemId]
+Exclude = Literal["current", "seen"] | Iterable[ItemId] | None
 
 CANDIDATES_AT_ONCE = 2**13  # bounds memory, and keeps a batch's features in the processor's cache
 SMALLEST_PART = 48  # sessions that are worth a thread
@@ -56,6 +56,12 @@ def checked_k(k: int) -> int:
     return int(k)
 
 
+def checked_exclude(exclude: Exclude) -> str | list[str]:
+    if isinstance(exclude, str) and exclude in ("current", "seen"):
+        return exclude
+    return as_ids(() if exclude is None else exclude, 'exclude, unless it is "current" or "seen",')
+
+
 def depth(pipeline: Pipeline, needed: int) -> int:
     """How many candidates to retrieve: a multiple of the usual number."""
     usual = pipeline.recipe.shortlist.retrieved
@@ -76,10 +82,10 @@ def restrictions(
     if rules is not None and not isinstance(rules, Rules):
         raise RecokitError("rules must be a recokit.Rules, such as Rules(block=['sku-9'])")
     allowed = None if rules is None else rules.mask(catalogue)
-    if isinstance(exclude, str) and exclude in ("current", "seen"):
+    if isinstance(exclude := checked_exclude(exclude), str):
         reach = 1 if exclude == "current" else SEEN_CLICKS
         return allowed, [catalogue.known(session[-reach:]) for session in sessions]
-    rows = catalogue.known(as_ids(exclude, 'exclude, unless it is "current" or "seen",'))
+    rows = catalogue.known(exclude)
     if len(rows) >= MASK_FROM:
         allowed = np.ones(len(catalogue), np.bool_) if allowed is None else allowed.copy()
         allowed[list(rows)], rows = False, set()

@@ -132,7 +132,7 @@ class Recommender:
     ) -> list[tuple[str, float, list[Reason]]]:
         """What `recommend` gives, with the evidence for each item."""
         items = as_ids(session, "session")
-        exclude = exclude if isinstance(exclude, str) else as_ids(exclude, "exclude")
+        exclude = answers.checked_exclude(exclude)
         with self._lock:
             pipeline, answer = self._pipeline, self.recommend(items, k, exclude=exclude, rules=rules)
             allowed, (banned,) = answers.restrictions(pipeline, [items], exclude, rules)
@@ -168,6 +168,7 @@ class Recommender:
         self, sessions: Any, k: int = 20, *, replay: bool = False, exclude: Exclude = (), rules: Rules | None = None
     ) -> dict[str, Any]:
         """P@k, MRR@k and NDCG@k in percent over every prefix. With `replay`, a copy learns each click as it goes."""
+        exclude = answers.checked_exclude(exclude)
         return evaluation.score(self, read_sessions(sessions), k, replay, exclude=exclude, rules=rules).summary()
 
     def learn(self, visits: Sequence[int], items: Sequence[ItemId]) -> None:

@@ -54,16 +54,22 @@ def _lists(pipeline: Pipeline, sessions: Sessions) -> tuple[Shortlist, Ints]:
     reranker meets both ways in which it will be served.
     """
     blocks = np.array_split(np.arange(len(sessions)), min(len(sessions), 2 + len(sessions.items) // BATCH))
-    halves = side_by_side(lambda live: list(_half(pipeline, sessions, blocks, live)), (False, True))
-    parts = [part for half in halves for part in half]
-    end = sum(len(part[0]) for part in parts)
-    tables = [np.empty((end, *each.shape[1:]), each.dtype) for each in parts[0]]
-    while parts:  # each part is freed once it is copied
-        part = parts.pop()
-        for table, each in zip(tables, part, strict=True):
-            table[end - len(each) : end] = each
-        end -= len(part[0])
-    return Shortlist(*tables[:3]), tables[3]
+    shapes = next(_half(pipeline, sessions, blocks, live=False))
+    # Each half writes straight into the tables, outwards from the middle. Pages that stay unwritten cost no memory.
+    tables = [np.empty((2 * sessions.examples, *each.shape[1:]), each.dtype) for each in shapes]
+
+    def fill(live: bool) -> int:
+        edge = sessions.examples
+        for part in _half(pipeline, sessions, blocks, live):
+            start = edge if live else edge - len(part[0])
+            for table, each in zip(tables, part, strict=True):
+                table[start : start + len(each)] = each
+            edge = start + len(part[0]) * live
+        return edge
+
+    first, end = side_by_side(fill, (False, True))
+    rows, features, cold, answers = (table[first:end] for table in tables)
+    return Shortlist(rows, features, cold), answers
 
 
 def _half(pipeline: Pipeline, sessions: Sessions, blocks: list[Ints], live: bool) -> Iterator[list[Any]]:

@@ -40,8 +40,9 @@ class Listwise(Reranker):
         return scores
 
     def fit(self, shortlist: Shortlist, answers: Ints, seed: int) -> None:
-        from recokit.backend import keras, silenced, tf
+        from recokit.backend import keras, start_xla, tf
 
+        start_xla()
         rng, present, base = np.random.default_rng(seed), shortlist.rows >= 0, shortlist.network
         sample = _inputs(shortlist.features[:: max(1, len(answers) // 2000)])
         mean, spread = sample.mean(axis=(0, 2))[:, None], sample.std(axis=(0, 2))[:, None] + np.float32(0.05)
@@ -72,8 +73,7 @@ class Listwise(Reranker):
         base = np.where(present, base, np.float32(-1e4))
         for _ in range(self.config.epochs):
             for lists in np.split(rng.permutation(len(answers))[: steps * LISTS_A_STEP], steps):
-                with silenced():
-                    step(_inputs(shortlist.features[lists]), base[lists], answers[lists])
+                step(_inputs(shortlist.features[lists]), base[lists], answers[lists])
         kernel, bias, *rest = (weight.numpy() for weight in weights)
         self._weights = [kernel / spread.T, bias - kernel @ (mean / spread), *rest]  # with the scaling folded in
 

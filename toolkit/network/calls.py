@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from recokit.arrays import Floats, Ints
-from recokit.backend import silenced, tf
+from recokit.backend import start_xla, tf
 from recokit.network.tower import Tower
 
 # (sessions, clicks), where None is the most that the model reads
@@ -54,16 +54,17 @@ class Calls:
         return max((tile for tile in self._tiles if tile[1] >= lengths[start]), key=use)
 
     def _compile(self, tiles: tuple[tuple[int, int | None], ...]) -> None:
+        start_xla()
+        compiled = dict(self._tiles)  # other threads see all of the new tiles or none
         for sessions, clicks in tiles:
             shape = (sessions, min(clicks or self._max_clicks, self._max_clicks))
-            if shape not in self._tiles:
-                call = self._trace(*shape)
+            if shape not in compiled:
+                compiled[shape] = self._trace(*shape)
                 try:
-                    with silenced():
-                        call(np.zeros(shape, np.int32), np.ones((*shape, self._tower.width + 1), np.float32))
+                    compiled[shape](np.zeros(shape, np.int32), np.ones((*shape, self._tower.width + 1), np.float32))
                 except tf.errors.OpError:  # the encoder has an operation that XLA lacks
-                    call = self._graph
-                self._tiles[shape] = call
+                    compiled[shape] = self._graph
+        self._tiles = compiled
 
     @cached_property
     def _graph(self) -> Call:
