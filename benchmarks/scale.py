@@ -1,4 +1,7 @@
-"""Trains one epoch on a large generated log, and compares its index with exact search."""
+"""Trains on a large generated log, and compares its index with exact search.
+
+One epoch with few negatives keeps the run short; memory does not depend on either.
+"""
 
 import json
 import resource
@@ -16,7 +19,7 @@ from recokit.search import ExactSearch
 
 def measure(clicks, items):
     train, test = generated_log(clicks, items).split(newest=2000)
-    model = recokit.Recommender(embedder={"epochs": 1}, training={"epochs": 1}).fit(train)
+    model = recokit.Recommender(embedder={"epochs": 1}, training={"epochs": 1, "negatives": 256}).fit(train)
     figures = {
         "items": len(model.item_ids),
         "train_seconds": model.report["seconds"],

@@ -27,6 +27,8 @@ def test_a_moved_model_answers_the_same_and_holds_no_pickle(model, tmp_path, lat
 
 @pytest.mark.parametrize("folder", sorted(Path(__file__).with_name("formats").glob("*/")), ids=lambda path: path.name)
 def test_every_stored_format_still_opens(folder):
+    """Each folder is a model of the generated shop, as that format stored it. They are never rewritten."""
+    pytest.importorskip("scann", reason="ScaNN has wheels for Linux only")
     for session, expected in json.loads((folder / "answers.json").read_text()):
         assert dict(recokit.load(folder).recommend(session, 3)) == pytest.approx(dict(expected), abs=1e-3)
 

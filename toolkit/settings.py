@@ -80,7 +80,7 @@ PRESETS: dict[str, Settings] = {
         "retriever": "exact",
         "reranker": "none",
         "network": {"head": "dot", "dropout": 0.3},
-        "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 3, "batch_size": 1024},
+        "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 6, "batch_size": 1024, "validation": 0.1},
     },
     "best": {
         "network": {"width": 256},
