@@ -1,7 +1,7 @@
 """Fits the reranker on sessions that the network and the counts never saw, and judges it on newer ones still."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -72,7 +72,7 @@ def _lists(pipeline: Pipeline, sessions: Sessions) -> tuple[Shortlist, Ints]:
     return Shortlist(rows, features, cold), answers
 
 
-def _half(pipeline: Pipeline, sessions: Sessions, blocks: list[Ints], live: bool) -> Iterator[list[Any]]:
+def _half(pipeline: Pipeline, sessions: Sessions, blocks: Sequence[Ints], live: bool) -> Iterator[list[Any]]:
     pipeline = pipeline.with_own_counts() if live else pipeline
     for number, chosen in enumerate(blocks):
         block, mine, before = sessions.take(chosen), number % 2 == live, None

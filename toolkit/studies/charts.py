@@ -20,7 +20,7 @@ def accuracy(result: Result) -> bytes:
     for axes, metric in zip(figure.subplots(1, 2, sharey=True), _metrics(result), strict=True):
         for place, variant in enumerate(variants):
             axes.errorbar(variant[metric]["mean"], place, xerr=_errors([variant[metric]]), fmt="o", color=f"C{place}")
-            axes.plot([run[metric] for run in variant["runs"]], [place] * len(variant["runs"]), "k|", markersize=4)
+            axes.plot([run[metric] for run in variant["runs"]], [place] * len(variant["runs"]), "k|", zorder=3)
         axes.set(title=metric, yticks=range(len(variants)), ylim=(len(variants) - 0.5, -0.5))
         axes.set_yticklabels([variant["name"] for variant in variants])
         axes.grid(axis="x", alpha=0.3)

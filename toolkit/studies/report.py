@@ -20,7 +20,7 @@ def table(result: Result) -> tuple[list[str], list[list[str]]]:
                 f"{variant[name]['mean']:.2f} ±{(variant[name]['high'] - variant[name]['low']) / 2:.2f}"
                 for name in metrics
             ),
-            "{coverage:.0f}%".format(**variant),
+            "{coverage:.1f}%".format(**variant),
             "{popularity_bias:.2f}".format(**variant),
             "{train_seconds:.0f} s".format(**variant),
             "{latency_ms:.2f} ms".format(**variant),
