@@ -12,6 +12,7 @@ from recokit.backend import keras
 from recokit.contracts import KINDS
 from recokit.registry import find, installed
 
+QUICK = {"network": {"width": 16, "max_clicks": 2}, "training": {"epochs": 1}}  # few shapes to compile
 BUILT_IN = {kind: [n for n, p in installed(kind).items() if p.value.startswith("recokit.")] for kind in KINDS}
 
 
@@ -64,9 +65,7 @@ def mixtures():
 
 @pytest.mark.parametrize(("encoder", "embedder", "retriever", "reranker"), mixtures())
 def test_a_mixture_trains_saves_loads_and_streams(build, run, tmp_path, encoder, embedder, retriever, reranker):
-    model = recokit.Recommender(
-        build("embedder", embedder), encoder, retriever, reranker, network={"width": 16}, training={"epochs": 1}
-    )
+    model = recokit.Recommender(build("embedder", embedder), encoder, retriever, reranker, **QUICK)
     model.fit(testing.planted(150)).save(tmp_path / "model")
     session = ["item-3", "item-4"]
     (tmp_path / "clicks.jsonl").write_text(

@@ -53,6 +53,10 @@ class ScaNN(Retriever):
         if leaves and half:
             self._tune(queries[:half], truth[:half])
         self.tuning["recall"] = self._recall(queries[half:], truth[half:])
+        while self.tuning["recall"] < self.config.recall and self.tuning["leaves"] < leaves:  # the margin was too thin
+            self.tuning["leaves"] = min(leaves, ceil(1.2 * self.tuning["leaves"]))
+            self.tuning["rescored"] = ceil(1.2 * self.tuning["rescored"])
+            self.tuning["recall"] = self._recall(queries[half:], truth[half:])
         logging.getLogger("recokit").info("ScaNN index: recall %.4f against exact search", self.tuning["recall"])
 
     def search(self, queries: Floats, count: int, allowed: Mask | None = None) -> Ints:

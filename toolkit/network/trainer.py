@@ -18,6 +18,8 @@ from recokit.sessions import Sessions
 from recokit.settings import TrainingConfig
 
 WARM_UP_STEPS = 30
+# A mean over fewer targets is scaled down, or a small later fit would swamp the sums that Adagrad carries over.
+STEADY_BATCH = 768
 
 
 class Trainer:
@@ -79,6 +81,7 @@ class Trainer:
         shares = self.strategy.run(self._replica_step, (rows, corrections, block))
         loss, gradient = (self.strategy.reduce("SUM", share, axis=None) for share in shares)
         if self.config.objective != "full":
+            gradient *= min(1, self.batches.size / STEADY_BATCH)
             # Adagrad with one sum for each row: it reads and writes the gathered rows only.
             inertia = tf.gather(self.inertia, rows) + tf.reduce_mean(gradient[:, :-1] ** 2, axis=1, keepdims=True)
             change = gradient * (self.config.item_learning_rate * rate * tf.math.rsqrt(inertia + 1e-9))
