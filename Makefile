@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/recokit train --embedder skipgram --encoder transformer
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	TF_NUM_INTRAOP_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
