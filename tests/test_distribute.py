@@ -2,11 +2,11 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 
 import pytest
+from postgres_server import free_port
 
 import recokit
 
@@ -27,13 +27,8 @@ def alone(shop, later_shop):
     return recokit.Recommender(**SETTINGS).fit(shop).evaluate(later_shop)["P@20"]
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"127.0.0.1:{server.getsockname()[1]}"
-
-
 def test_two_workers_reach_the_accuracy_of_one(alone, shop, later_shop, write_log, tmp_path):
-    cluster, log = {"worker": [free_address(), free_address()]}, write_log(shop)
+    cluster, log = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}, write_log(shop)
     flags = ["--retriever=exact", "--reranker=none", "--set=network.width=16", "--set=training.epochs=2"]
     workers = [
         subprocess.Popen(

@@ -51,10 +51,11 @@ def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None
 def trainable(sessions: Sessions) -> Sessions:
     if not sessions.examples:
         raise RecokitError("there is nothing to learn: no session has a second click; check the session column")
-    if (long := int((sessions.lengths > sessions.click_limit).sum())) == 0:
+    limit = sessions.click_limit
+    if (long := int((sessions.lengths > limit).sum())) == 0:
         return sessions
-    log.info("%s very long sessions are cut to their latest %d clicks", f"{long:,}", sessions.click_limit)
-    return sessions.take(np.arange(len(sessions)), sessions.click_limit)
+    log.info("%s very long sessions are cut to their latest %d clicks", f"{long:,}", limit)
+    return sessions.take(np.arange(len(sessions)), limit)
 
 
 def hold_out(sessions: Sessions, share: float) -> tuple[Sessions, Sessions]:

@@ -34,9 +34,7 @@ tfrs = _import()
 
 def retrieval_task() -> Any:
     """In-batch softmax that returns each example's loss."""
-    task = tfrs.tasks.Retrieval(loss=lambda y_true, y_pred, sample_weight: _cross_entropy(y_true, y_pred))
+    task = tfrs.tasks.Retrieval(
+        loss=lambda y_true, y_pred, sample_weight: tf.nn.softmax_cross_entropy_with_logits(y_true, y_pred)
+    )
     return tf.function(task.call)  # it relies on AutoGraph, which the training step does without
-
-
-def _cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    return tf.nn.softmax_cross_entropy_with_logits(labels, logits)
