@@ -7,7 +7,7 @@ import pytest
 
 import recokit
 from recokit import RecokitError
-from recokit.backend import tf
+from recokit.backend import keras, tf
 from recokit.catalogue import Catalogue
 from recokit.network.batches import Batches
 from recokit.network.loss import next_click_loss
@@ -28,6 +28,7 @@ def fit(sessions, options=None, **settings):
 
 @pytest.fixture(scope="module")
 def plain():
+    keras.backend.clear_session()  # so that it is built as in a new process, unlike the models it is compared with
     return fit(planted(300))
 
 

@@ -35,6 +35,10 @@ class Tower(keras.layers.Layer):
             cosine = config.head == "cosine"
             self.head = CosineHead(config.width, config.max_clicks, config.scale) if cosine else DotHead()
             self(tf.zeros([1, 1], tf.int32), tf.ones([1, 1, config.width + 1]))
+        # Keras numbers its layers across the process and TensorFlow orders a sum's terms by name. With such names,
+        # rounding, and so the trained model, would depend on what else the process had built.
+        for number, layer in enumerate(self._flatten_layers()):
+            layer.name = f"layer_{number}"
 
     def build(self, *shapes: object) -> None:
         """The sublayers build themselves in the constructor's call."""
