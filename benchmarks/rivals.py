@@ -8,6 +8,7 @@ from pathlib import Path
 PEERS = {
     "recbole_sasrec": ["recbole==1.2.1", "torch==2.13.0", "numpy<2", "setuptools<80"],
     "rectools_sasrec": ["rectools[torch]==0.19.0", "torch==2.13.0"],
+    "cornac_gru4rec": ["cornac==3.0.1", "torch==2.13.0", "pandas"],
     "gensim_skipgram": ["gensim~=4.4", "pandas"],
 }
 

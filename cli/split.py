@@ -8,6 +8,7 @@ from recokit.cli._console import print_table
 from recokit.cli._log_options import LogReader, with_log_options
 from recokit.cli._options import Log
 from recokit.errors import RecokitError
+from recokit.files import replacing
 
 
 @with_log_options
@@ -25,7 +26,7 @@ def split(
     """Cut a click log by time into a training and a test file of whole sessions."""
     from recokit.logs.reading import read_log
     from recokit.logs.splits import PROTOCOLS, as_rows, split_by_protocol, split_by_time
-    from recokit.logs.writing import replacing, write_table
+    from recokit.logs.writing import write_table
 
     if (test_days is None) == (protocol is None) or (protocol is not None and protocol not in PROTOCOLS):
         raise RecokitError(f"give either --test-days N or --protocol with one of {', '.join(PROTOCOLS)}")

@@ -45,11 +45,11 @@ def test_renaming_ids_changes_nothing_and_so_a_seed_repeats(plain):
 def test_resuming_gives_the_uninterrupted_model(plain, tmp_path, monkeypatch):
     epochs, epoch = [], Trainer.epoch
 
-    def interrupted(self, number, label):
+    def interrupted(self, sessions, number, label):
         epochs.append(label)
         if len(epochs) == 2:
             raise KeyboardInterrupt
-        return epoch(self, number, label)
+        return epoch(self, sessions, number, label)
 
     monkeypatch.setattr(Trainer, "epoch", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -127,7 +127,7 @@ def untrained(sessions, **settings):
 def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served():
     sessions = Catalogue().adopt(recokit.Sessions.from_lists([list("abacbb"), list("defgh")]))
     recipe, network = untrained(sessions, network={"dropout": 0}, encoder={"dropout": 0})
-    step = next(Batches(sessions, recipe.training, 32).epoch(network.vectors, np.random.default_rng(0)))
+    step = next(Batches(sessions, recipe.training, 64, 32).epoch(network.vectors, np.random.default_rng(0)))
     loss = next_click_loss(network.tower, None, tf.constant(network.vectors[step.rows]), *map(tf.constant, step[1:]))
     expected = 0
     for clicks, offsets, (target,) in sessions.prefixes(32, 1):
@@ -141,8 +141,8 @@ def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served():
 def test_a_sampled_step_touches_only_the_rows_that_it_gathers():
     sessions = Catalogue().adopt(recokit.Sessions.from_lists([[i, i + 1] for i in range(0, 4000, 2)]))
     recipe, network = untrained(sessions, training={"negatives": 32})
-    trainer = Trainer(network, sessions, recipe.training, 0, 1)
-    step = next(trainer.batches.epoch(network.vectors, np.random.default_rng(0)))
+    trainer = Trainer(network, sessions.examples, recipe.training, 0, 1)
+    step = next(Batches(sessions, recipe.training, trainer.size, 32).epoch(network.vectors, np.random.default_rng(0)))
     trainer._step(*step, np.float32(1))
     changed = np.flatnonzero((trainer.table.numpy() != network.vectors).any(axis=1))
     assert 64 < len(changed) < 200

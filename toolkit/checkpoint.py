@@ -10,9 +10,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from recokit.errors import RecokitError
+from recokit.files import replacing
 from recokit.recipe import Recipe
 from recokit.sessions import Sessions
-from recokit.store import CHECKPOINT, replace_file
+from recokit.store import CHECKPOINT
 
 Arrays = dict[str, list[Any]]
 
@@ -34,9 +35,11 @@ class Checkpoint:
         header = json.dumps({"run": self.run, "notes": notes, "sizes": {name: len(g) for name, g in groups.items()}})
         arrays = {f"{name}{i}": array for name, group in groups.items() for i, array in enumerate(group)}
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(self.path, lambda draft: np.savez(draft, header=header, **arrays))
+        with replacing(self.path) as draft:
+            np.savez(draft, header=header, **arrays)
 
-    def read(self) -> tuple[dict[str, Any], Arrays]:
+    def read(self) -> dict[str, Any]:
+        """The notes and the groups together."""
         try:
             with np.load(self.path) as stored:
                 header = json.loads(str(stored["header"]))
@@ -45,4 +48,4 @@ class Checkpoint:
             raise RecokitError(f"{self.path} is damaged: run without --resume to start again") from error
         if header["run"] != self.run:
             raise RecokitError(f"{self.path} is from other data or settings: repeat those, or run without --resume")
-        return header["notes"], groups
+        return {**header["notes"], **groups}

@@ -17,6 +17,7 @@ from recokit.catalogue import Catalogue
 from recokit.sessions import Sessions
 
 RING = 2**22  # clicks remembered; a power of two
+WRAP = RING - 1  # a mask, which compiles to less than a remainder does
 VISITS = 200_000  # live visits that can still be continued
 VISIT_CLICKS = 100  # clicks learned from one live visit
 NEW_ITEMS = 200_000  # items learned live, beyond the trained ones
@@ -44,6 +45,10 @@ class Counts:
         self.clicks = 0
         self.popular: Ints = np.zeros(0, np.int32)
         self._visits: OrderedDict[int, tuple[int, int]] = OrderedDict()  # its last position, and clicks learned
+
+    @property
+    def has_live_clicks(self) -> bool:
+        return self.clicks > self.tables.live_from
 
     def add(self, sessions: Sessions) -> None:
         """Count whole training sessions."""
@@ -78,7 +83,7 @@ class Counts:
     def sessions(self, item_ids: list[str]) -> Sessions:
         """The training sessions that the ring still holds, for a warm start to rehearse."""
         end = self.tables.live_from
-        clicks = self.tables.ring[np.arange(max(0, end - RING), end) % RING]
+        clicks = self.tables.ring[np.arange(max(0, end - RING), end) & WRAP]
         starts = np.flatnonzero(clicks[:, SINCE_START] == 0)
         return Sessions.from_arrays(
             item_ids, clicks[starts[0] :, ITEM], offsets_of(np.diff(starts, append=len(clicks)))
@@ -117,20 +122,20 @@ class Counts:
 def record(tables: Tables, now: int, item: int, before: int) -> None:
     """Append a click at position `now`."""
     ring, stats = tables.ring, tables.items[item]
-    click = ring[now % RING]
+    click = ring[now & WRAP]
     click[:] = 0
     click[ITEM] = item
     if before >= 0 and now - before < RING:
-        click[BEFORE] = ring[before % RING, AFTER] = now - before
-        click[SINCE_START] = ring[before % RING, SINCE_START] + now - before
+        click[BEFORE] = ring[before & WRAP, AFTER] = now - before
+        click[SINCE_START] = ring[before & WRAP, SINCE_START] + now - before
 
     at = now
     for _ in range(LOOK_BACK):
-        step = ring[at % RING, BEFORE]
+        step = ring[at & WRAP, BEFORE]
         at -= step
         if step == 0 or now - at >= RING:
             break
-        if ring[at % RING, ITEM] == item:
+        if ring[at & WRAP, ITEM] == item:
             return  # a session counts once for each item
 
     linked = int(stats[LAST_LINKED]) - 1  # stored plus one, so that zero is never

@@ -17,7 +17,7 @@ EVIDENCE = {
     SIMILAR: ("match", "logit", "like_last", "like_previous"),
     "trending": TRENDS,
     "popular": ("popularity", *TRENDS),
-    "clicked with this session's items just now": ("live", "live_follows"),
+    "clicked with this session's items just now": ("live",),
 }
 NOTABLE = 0.1  # log-odds
 

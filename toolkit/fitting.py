@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recokit.arrays import Floats
+from recokit.arrays import Floats, Ints
 from recokit.catalogue import Catalogue
 from recokit.checkpoint import Checkpoint
 from recokit.counts import Counts
@@ -32,20 +32,25 @@ def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None
     counts.add(older)
     pipeline = Pipeline(recipe, catalogue, counts)
     report: Report = {"sessions": len(sessions), "examples": sessions.examples, "curve": []}
+    located = catalogue.locate(held)
     if recipe.encoder:
         from recokit.network.epochs import train_network
 
-        report |= train_network(pipeline, older, catalogue.locate(held), checkpoint)
-    judged, ranked = fit_reranker(pipeline, held)
+        report |= train_network(pipeline, older, located, checkpoint)
+    build_index(pipeline, older)
+    judged, ranks = fit_reranker(pipeline, located)
     if judged.examples:
-        ranks = {"popularity": popular_ranks(counts, judged), "model": ranked}
-        report["validation"] = {"examples": judged.examples, **{name: metrics(each) for name, each in ranks.items()}}
-        log.info("Validation: %s; popularity gets %s", sentence(ranks["model"]), sentence(ranks["popularity"]))
+        report["validation"] = validation({"popularity": popular_ranks(counts, judged), "model": ranks})
     else:
         log.info("The log is too small to hold sessions out, so nothing was validated")
     absorb(pipeline, held, "newest sessions")
-    finish(pipeline, sessions)
+    build_index(pipeline, sessions)
     return pipeline, report
+
+
+def validation(ranks: dict[str, Ints]) -> Report:
+    log.info("Validation: %s; popularity gets %s", sentence(ranks["model"]), sentence(ranks["popularity"]))
+    return {"examples": len(ranks["model"]), **{name: metrics(each) for name, each in ranks.items()}}
 
 
 def trainable(sessions: Sessions) -> Sessions:
@@ -70,13 +75,13 @@ def absorb(pipeline: Pipeline, sessions: Sessions, label: str) -> None:
         return
     sessions = pipeline.catalogue.adopt(sessions)
     if pipeline.network:
-        from recokit.network.epochs import continue_network
+        from recokit.network.continuing import continue_network
 
         continue_network(pipeline, sessions, label)
     pipeline.counts.add(sessions)
 
 
-def finish(pipeline: Pipeline, sessions: Sessions) -> None:
+def build_index(pipeline: Pipeline, sessions: Sessions) -> None:
     """Build the chosen index, with queries from the newest sessions."""
     if pipeline.network and pipeline.recipe.retriever:
         pipeline.retriever = copy(pipeline.recipe.retriever)

@@ -29,9 +29,7 @@ class Retrieved(NamedTuple):
     allowed: Mask
     rows: Ints  # [sessions, count]
     cold: Mask  # [sessions]: the model was trained on none of the session's items
-    encoded: (
-        tuple[Ints, Ints, Floats, Floats] | None
-    )  # the clicks that the network knows, their offsets, and its output
+    encoded: tuple[Ints, Ints, Floats, Floats] | None  # the clicks that the network knows, their offsets, its output
 
 
 @dataclass
@@ -71,7 +69,7 @@ class Pipeline:
         rows = np.full((sessions, count + related), -1, np.int32)
         features = np.zeros((sessions, len(FEATURES), rows.shape[1]), np.float32)
         # Nothing reads the votes of a model that has no reranker and has learned nothing live.
-        voting = self.reranker or before is not None or counts.clicks > counts.tables.live_from
+        voting = self.reranker or before is not None or counts.has_live_clicks
         tally = self._take_tally(rows.shape[1])
         counts.clicks = add_counts(
             counts.tables, counts.clicks, retrieved.clicks, retrieved.offsets,
@@ -99,11 +97,11 @@ class Pipeline:
         logits[missing] = -1e30
         chances = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances /= chances.sum(axis=1, keepdims=True)
-        if self.counts.clicks > self.counts.tables.live_from:
+        if self.counts.has_live_clicks:
             # The model is a prior that live votes update. It weighs more, the more it knew about the last click.
             votes, known = shortlist["live"], shortlist["last_trained"][:, :1]
             prior = np.clip(PRIOR_WEIGHT * known, *PRIOR_VOTES)
-            if self.reranker:  # it has read the votes already, but can judge only items that it has met
+            if self.reranker:  # it has read these clicks with the other counts, but can judge only items it has met
                 votes = votes / (1 + np.minimum(known, shortlist["trained"]))
             votes = votes + prior * NEW_REPEAT * shortlist["recency"] * (shortlist["trained"] == 0)
             chances = (prior * chances + votes) / (prior + votes.sum(axis=1, keepdims=True))
@@ -125,8 +123,6 @@ class Pipeline:
 
     def warm_up(self) -> None:
         self.counts.learn(np.zeros(0, np.int32), np.zeros(0, np.int64))
-        if self.network:
-            self.network.calls.warm_up()
 
     def _take_tally(self, candidates: int) -> Tally:
         needed = (len(self.counts.tables.items), candidates, self.recipe.shortlist.neighbours)

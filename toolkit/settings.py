@@ -39,7 +39,7 @@ class TrainingConfig(Config):
     """The most passes over the log; the learning rate decays over this many."""
     patience: int = Field(2, ge=1)
     """Stop after this many epochs with no gain on validation."""
-    learning_rate: Annotated[float, Tune(5e-4, 1e-2, log=True)] = Field(2e-3, gt=0, le=1)
+    learning_rate: Annotated[float, Tune(5e-4, 1e-2, log=True)] = Field(3e-3, gt=0, le=1)
     """Adam's peak rate."""
     item_learning_rate: Annotated[float, Tune(0.01, 0.2, log=True)] = Field(0.05, gt=0, le=10)
     """Adagrad's peak rate for item rows. The full objective touches every row, so it uses Adam for them too."""
@@ -73,14 +73,14 @@ PRESETS: dict[str, Settings] = {
             "layers": 4,
             "heads": 4,
             "expansion": 2,
-            "dropout": 0.1,
+            "dropout": 0.2,
             "positions": "sinusoidal",
             "decoder": True,
         },
         "retriever": "exact",
         "reranker": "none",
-        "network": {"head": "dot", "dropout": 0.3},
-        "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 6, "batch_size": 1024, "validation": 0.1},
+        "network": {"head": "dot", "dropout": 0.4},
+        "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 5, "batch_size": 1024, "validation": 0.1},
     },
     "best": {
         "network": {"width": 256},

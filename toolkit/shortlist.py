@@ -8,12 +8,12 @@ from numba import njit
 from recokit.arrays import Floats, Ints, Mask
 from recokit.counts import (
     LAST_SEEN,
-    RING,
     SESSIONS,
     SINCE_START,
     TRAINED,
     TREND_SPANS,
     TRENDS,
+    WRAP,
     Tables,
     record,
 )
@@ -31,7 +31,6 @@ FEATURES = (
     "length",  # clicks in this session
     "repeat_share",  # share of them that were repeats
     "last_repeats",  # and how many were on the last item
-    "learning",  # 1 once the model has learned a live click
     "match",  # the network's logit, less the log-sum-exp over the shortlist
     "boost",  # what the copy head adds to that for an item already clicked
     "logit",  # the network's logit as it is
@@ -44,7 +43,7 @@ FEATURES = (
 )
 COLUMN = {name: column for column, name in enumerate(FEATURES)}
 POPULARITY, TREND, _, _, REPEATS, RECENCY, FOLLOWED_HERE = range(len(VOTES), COLUMN["length"])
-LENGTH, REPEAT_SHARE, LAST_REPEATS, LEARNING = range(COLUMN["length"], COLUMN["match"])
+LENGTH, REPEAT_SHARE, LAST_REPEATS = range(COLUMN["length"], COLUMN["match"])
 MATCH, BOOST, LOGIT, LIKE_LAST, LIKE_PREVIOUS, CONFIDENCE = range(COLUMN["match"], COLUMN["voters"])
 VOTERS, ITS_TRAINED, LAST_TRAINED = range(COLUMN["voters"], len(FEATURES))
 
@@ -83,7 +82,7 @@ def add_counts(
         own_visit = -1
         if before[session] >= -1:
             record(tables, now, own[-1], before[session])
-            own_visit = now - tables.ring[now % RING, SINCE_START]
+            own_visit = now - tables.ring[now & WRAP, SINCE_START]
             now += 1
 
         size = 0
@@ -129,8 +128,8 @@ def add_counts(
         last_trained = stats[own[-1], TRAINED] if len(own) and own[-1] >= 0 else 0
         for column in range(width):
             out[LENGTH, column], out[REPEAT_SHARE, column] = len(own), repeats / max(len(own), 1)
-            out[LAST_REPEATS, column], out[LEARNING, column] = last_repeats, now > tables.live_from
-            out[VOTERS, column], out[LAST_TRAINED, column] = voters, last_trained
+            out[LAST_REPEATS, column], out[LAST_TRAINED, column] = last_repeats, last_trained
+            out[VOTERS, column] = voters
         clear(tally)
     return now
 

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from filelock import FileLock
 
 from recokit.errors import RecokitError
+from recokit.files import DRAFTS, replacing, synced
 
 FORMAT = 1
 MANIFEST, VERSIONS, CHECKPOINT, LOCK = "manifest.json", "versions", "checkpoint.npz", ".lock"
@@ -45,7 +46,7 @@ def publish(folder: Path, write: Callable[[Path], None]) -> str:
         place.mkdir(parents=True)
         try:
             write(place)
-            files = {p.relative_to(place).as_posix(): _checksum(_synced(p)) for p in place.rglob("*") if p.is_file()}
+            files = {p.relative_to(place).as_posix(): _checksum(synced(p)) for p in place.rglob("*") if p.is_file()}
         except BaseException:
             shutil.rmtree(place)
             raise
@@ -86,21 +87,16 @@ def rollback(folder: str | Path) -> str:
     return str(manifest["previous"]["version"])
 
 
-def replace_file(path: Path, write: Callable[[Path], object]) -> None:
-    draft = path.with_name(f".draft-{path.name}")
-    write(draft)
-    _synced(draft).replace(path)
-
-
 def _switch(folder: Path, current: dict[str, Any], previous: dict[str, Any] | None) -> None:
     text = json.dumps({"format": FORMAT, "current": current, "previous": previous}, indent=1)
-    replace_file(folder / MANIFEST, lambda draft: draft.write_text(text))
+    with replacing(folder / MANIFEST) as draft:
+        draft.write_text(text)
 
 
 def _is_ours(path: Path) -> bool:
     if path.name == VERSIONS:
         return path.is_dir() and all(VERSION_ID.fullmatch(child.name) for child in path.iterdir())
-    return path.name.removeprefix(".draft-") in (MANIFEST, CHECKPOINT, LOCK)
+    return path.name in (MANIFEST, CHECKPOINT, LOCK) or path.name.startswith(DRAFTS)
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
@@ -135,9 +131,3 @@ def _verified(folder: Path, entry: dict[str, Any]) -> Path:
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _synced(path: Path) -> Path:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
-    return path

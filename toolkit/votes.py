@@ -9,12 +9,14 @@ import numpy as np
 from numba import njit
 
 from recokit.arrays import Floats, Ints
-from recokit.counts import AFTER, BEFORE, EARLIER, ITEM, LAST_LINKED, RING, SINCE_START, Tables
+from recokit.counts import AFTER, BEFORE, EARLIER, ITEM, LAST_LINKED, RING, SINCE_START, WRAP, Tables
+from recokit.prefetch import prefetch
 
 SOURCES = 5  # latest distinct items of a session whose neighbours vote
 REACH = 8  # clicks read on each side of the shared item
 
 VOTES = (
+    "live",  # was clicked near this session's items since the model was trained
     "follows",  # came right after the last click
     "follows_lately",  # the same, with newer sessions counting more
     "follows_pair",  # came right after the last two clicks
@@ -24,11 +26,9 @@ VOTES = (
     "with_earlier",  # shared a session with earlier clicks
     "with_lately",  # shared a newer session with any click
     "neighbours",  # was in similar sessions, by their similarity (V-SKNN)
-    "live",  # was clicked near this session's items since the model was trained
-    "live_follows",  # came right after the last click since then
 )
-FOLLOWS, FOLLOWS_LATELY, FOLLOWS_PAIR, PRECEDES, AHEAD, WITH_LAST, WITH_EARLIER, WITH_LATELY = range(8)
-NEIGHBOURS, LIVE, LIVE_FOLLOWS = range(8, len(VOTES))
+LIVE, FOLLOWS, FOLLOWS_LATELY, FOLLOWS_PAIR, PRECEDES, AHEAD = range(6)
+WITH_LAST, WITH_EARLIER, WITH_LATELY, NEIGHBOURS = range(6, len(VOTES))
 WEIGHT = len(VOTES)  # beside the votes: how much the item counts as one of the session's own
 ROW, AFTER_STAMP, BEFORE_STAMP, LIVE_VOTER = range(4)
 
@@ -99,7 +99,10 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
         for _ in range(neighbours if back == 0 else neighbours // 4):
             if at < 0 or now - at >= RING:
                 break
-            visit = at - ring[at % RING, SINCE_START]
+            earlier = at - ring[at & WRAP, EARLIER] if ring[at & WRAP, EARLIER] else -1
+            for line in (0, 64, -64):  # the next neighbour's clicks arrive while this one's are counted
+                prefetch(np.intp(ring.ctypes.data) + (earlier & WRAP) * ring.strides[0] + line)
+            visit = at - ring[at & WRAP, SINCE_START]
             if visit != own_visit:
                 stamp += 1
                 voters += back == 0
@@ -107,11 +110,11 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
                 for link, column, sign in ((AFTER, AFTER_STAMP, 1), (BEFORE, BEFORE_STAMP, -1)):
                     near, distance = at, 0
                     for _ in range(REACH):
-                        step = ring[near % RING, link]
+                        step = ring[near & WRAP, link]
                         near += sign * step
                         if step == 0 or now - near >= RING:
                             break
-                        row, distance, walked = ring[near % RING, ITEM], distance + sign, walked + 1
+                        row, distance, walked = ring[near & WRAP, ITEM], distance + sign, walked + 1
                         slot = slot_for(slot_of, marks, votes, row)
                         paired |= distance == -1 and row == previous
                         if marks[slot, column] != stamp:
@@ -135,7 +138,6 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
                         if marks[slot, LIVE_VOTER] == -1:
                             marks[slot, LIVE_VOTER] = visit
                         votes[slot, LIVE] += weight**3 * (1 / distance if distance > 0 else -0.3 / distance)
-                        votes[slot, LIVE_FOLLOWS] += back == 0 and distance == 1
                     if new:
                         votes[slot, WITH_LAST if back == 0 else WITH_EARLIER] += weight
                         votes[slot, WITH_LATELY] += weight * lately
@@ -148,5 +150,5 @@ def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbou
                         votes[slot, FOLLOWS_PAIR] += paired
                     if back == 0 and distance == -1:
                         votes[slot, PRECEDES] += 1
-            at = at - ring[at % RING, EARLIER] if ring[at % RING, EARLIER] else -1
+            at = earlier
     return voters

@@ -1,6 +1,5 @@
 """Goes on from a trained model with newer sessions, and refuses a result that is worse."""
 
-import logging
 from copy import copy
 from zlib import crc32
 
@@ -9,11 +8,9 @@ import numpy as np
 from recokit.arrays import Ints, ranges
 from recokit.errors import RecokitError
 from recokit.evaluation import held_out_ranks, metrics, popular_ranks, sentence, standing
-from recokit.fitting import Report, absorb, finish, hold_out
+from recokit.fitting import Report, absorb, build_index, hold_out, validation
 from recokit.pipeline import Pipeline
 from recokit.sessions import Sessions
-
-log = logging.getLogger("recokit")
 
 GATE_EXAMPLES = 5000
 COLLAPSE = 0.5  # of the P@20 that the old model had on its own validation
@@ -44,28 +41,25 @@ def warm_start(old: Pipeline, old_report: Report, sessions: Sessions) -> tuple[P
     located = new.catalogue.locate(probe)
     before = held_out_ranks(copy(old).searching_exactly(), old.catalogue.locate(probe))
     after = held_out_ranks(new.searching_exactly(), located)
-    refuse_if_worse(after, before, "the newest sessions")
-    # Broken data spoils the held-out sessions too, and then the old model looks no better than the new one.
-    usual = old_report.get("validation", {}).get("model", {}).get("P@20", 0)
-    if metrics(after)["P@20"] + 200 / len(after) ** 0.5 < COLLAPSE * usual:
-        raise RecokitError(
-            f"the retrained model gets {sentence(after)} where the old one had P@20 {usual:.2f} on its own data, "
-            "so it is not published: check the new log, or train without --from"
-        )
+    _refuse_if_worse(after, before, old_report.get("validation", {}).get("model", {}).get("P@20", 0))
     ranks = {"popularity": popular_ranks(new.counts, located), "previous model": before, "model": after}
     report = {
         "sessions": old_report["sessions"] + len(sessions),
         "examples": old_report["examples"] + sessions.examples,
         "curve": [],
-        "validation": {"examples": probe.examples, **{name: metrics(each) for name, each in ranks.items()}},
+        "validation": validation(ranks),
     }
     absorb(new, held, "newest sessions")
-    finish(new, sessions)
+    build_index(new, sessions)
     return new, report
 
 
-def refuse_if_worse(new: Ints, old: Ints, where: str) -> None:
-    comparison = f"on {where}, which neither saw, the retrained model gets {sentence(new)} and the old {sentence(old)}"
+def _refuse_if_worse(new: Ints, old: Ints, usual: float) -> None:
+    """`usual` is the P@20 that the old model had on its own validation."""
+    comparison = f"on the newest sessions, which neither saw, the retrained model gets {sentence(new)}"
+    refusal = "so it is not published: check the new log, or train without --from"
     if standing(new, old) < 0:
-        raise RecokitError(f"{comparison}, so it is not published: check the new log, or train without --from")
-    log.info("%s", comparison[0].upper() + comparison[1:])
+        raise RecokitError(f"{comparison} and the old {sentence(old)}, {refusal}")
+    # Broken data spoils the held-out sessions too, and then the old model looks no better than the new one.
+    if metrics(new)["P@20"] + 200 / len(new) ** 0.5 < COLLAPSE * usual:
+        raise RecokitError(f"{comparison} where the old one had P@20 {usual:.2f} on its own data, {refusal}")

@@ -11,8 +11,9 @@ from recokit.arrays import Floats, Ints
 from recokit.contracts import Config, Reranker, Tune
 from recokit.shortlist import COLUMN, Shortlist
 
-COUNTS = COLUMN["match"]  # the features before this one are counts, which it reads as logarithms
-READ = COLUMN["voters"]  # the rest would let it recognise single items, and it would overfit
+# Live votes are zero in training, and the last features would let it recognise single items and overfit.
+READ = slice(COLUMN["follows"], COLUMN["voters"])
+COUNTS = COLUMN["match"] - READ.start  # the inputs before this one are counts, which it reads as logarithms
 LISTS_A_STEP = 128
 LISTS_AT_ONCE = 32  # in serving, so that the layers stay in the processor's cache
 
@@ -46,9 +47,7 @@ class Listwise(Reranker):
         rng, present, base = np.random.default_rng(seed), shortlist.rows >= 0, shortlist.network
         sample = _inputs(shortlist.features[:: max(1, len(answers) // 2000)])
         mean, spread = sample.mean(axis=(0, 2))[:, None], sample.std(axis=(0, 2))[:, None] + np.float32(0.05)
-        spread[np.ptp(sample, axis=(0, 2)) == 0] = (
-            np.inf
-        )  # what never varied, such as live votes, must count for nothing
+        spread[np.ptp(sample, axis=(0, 2)) == 0] = np.inf  # what never varied must count for nothing
         sizes = [len(mean), self.config.width, self.config.width // 2, 1]
         weights = []
         for fan_in, fan_out in pairwise(sizes):
@@ -87,7 +86,7 @@ class Listwise(Reranker):
 
 def _inputs(features: Floats) -> Floats:
     """[lists, features, candidates]"""
-    inputs = features[:, :READ].copy()
+    inputs = features[:, READ].copy()
     inputs[:, :COUNTS] += 0.1
     np.log(inputs[:, :COUNTS], out=inputs[:, :COUNTS])
     return inputs

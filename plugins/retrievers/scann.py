@@ -18,7 +18,8 @@ with silenced():
     from scann import scann_ops_pybind
 
 FEWEST_FOR_TREE = 10_000  # below this, scoring every item is as fast
-SPILL = {"soar_lambda": 1.0, "overretrieve_factor": 2.0}  # each item is in two clusters, so fewer are searched
+# ScaNN restarts any cluster that has less than `min_partition_size` of the sample, so that must be far below the mean.
+CLUSTERING = {"spherical": True, "min_partition_size": 2, "training_iterations": 6}
 MOST_OVERSAMPLING = 16  # a mask that needs more is searched exactly
 
 
@@ -38,10 +39,10 @@ class ScaNN(Retriever):
 
     def index(self, vectors: Floats, queries: Floats, count: int) -> None:
         self._exact = ExactSearch(vectors)
-        leaves = round(len(vectors) ** 0.5) if len(vectors) >= FEWEST_FOR_TREE else 0
+        leaves = round(3 * len(vectors) ** 0.5) if len(vectors) >= FEWEST_FOR_TREE else 0
         builder = scann_ops_pybind.builder(vectors, count, "dot_product")
         if leaves:
-            builder = builder.tree(leaves, leaves, training_sample_size=60 * leaves, training_iterations=6, **SPILL)
+            builder = builder.tree(leaves, leaves, training_sample_size=40 * leaves, **CLUSTERING)
             builder = builder.score_ah(2, 0.2, training_sample_size=10_000, training_iterations=5).reorder(count)
         else:
             builder = builder.score_brute_force()

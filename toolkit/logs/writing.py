@@ -1,15 +1,14 @@
 """Writing results. The destination changes only once every row is ready, and then all at once."""
 
-import os
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from recokit.errors import RecokitError
+from recokit.files import replacing
 from recokit.logs.ids import without_formulas
 from recokit.logs.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, Source, is_url
 from recokit.logs.tables import BATCH_ROWS, Table
@@ -29,28 +28,14 @@ def write_recommendations(batches: Iterable[Batch], destination: str | Path, tab
     path = Path(destination).expanduser()
     if _suffix(path) not in (*_SEPARATORS, *JSON_SUFFIXES[:2], *PARQUET_SUFFIXES):
         raise RecokitError(f"cannot write {path}: end its name in .csv, .tsv, .parquet or .jsonl")
+    if path.is_dir():
+        raise RecokitError(f"cannot write {path}, which is a folder: name a file")
     if path.is_file() and path.stat().st_size:
         _refuse_other_data(path)
     with replacing(path) as draft:
         rows, count = _spooled(batches, draft.parent)
         write_table(rows, draft)
     return count
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a path in a temporary folder. What is written there takes the place of `path` if nothing fails."""
-    target = path.resolve()
-    if target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
-        raise RecokitError(f"cannot write {path}: name a file in a folder that exists and that you may write to")
-    with TemporaryDirectory(prefix=".recokit-", dir=target.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
 
 
 def write_table(rows: pl.LazyFrame, path: Path) -> None:

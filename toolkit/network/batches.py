@@ -10,8 +10,6 @@ from recokit.network.negatives import Negatives
 from recokit.sessions import Sessions
 from recokit.settings import TrainingConfig
 
-FEWEST_STEPS = 150
-SMALLEST_BATCH = 64
 BAND = 1.25  # sessions that share a step differ in length by about this factor at most
 
 
@@ -24,14 +22,14 @@ class Step(NamedTuple):
 class Batches:
     """Sessions of like length share a step, so almost nothing is padding and every click is trained in one pass."""
 
-    def __init__(self, sessions: Sessions, config: TrainingConfig, max_clicks: int, replicas: int = 1) -> None:
-        self.clicks, self.config, self.replicas = sessions.items, config, replicas
+    def __init__(
+        self, sessions: Sessions, config: TrainingConfig, size: int, max_clicks: int, replicas: int = 1
+    ) -> None:
+        self.clicks, self.config, self.size, self.replicas = sessions.items, config, size, replicas
         # A long session becomes windows that overlap by one click, so that each click is a target once.
         windows = (sessions.lengths - 2) // max_clicks + 1
         self.starts = np.repeat(sessions.offsets[:-1], windows) + max_clicks * ranges(np.zeros_like(windows), windows)
         self.lengths = np.minimum(max_clicks + 1, np.repeat(sessions.offsets[1:], windows) - self.starts)
-        self.size = min(config.batch_size, max(SMALLEST_BATCH, sessions.examples // FEWEST_STEPS))
-        self.size = max(self.size, int(self.lengths.max()) - 1)
         self.bands = (np.log(self.lengths - 1) / np.log(BAND)).astype(np.int32)
         self.counts = np.bincount(sessions.items, minlength=len(sessions.item_ids))
         self.places = np.full(len(self.counts) + 1, -1, np.int32)  # the spare place keeps padding at -1

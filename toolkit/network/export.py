@@ -1,11 +1,11 @@
 """The first stage as a SavedModel that TensorFlow alone can load and run."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from recokit.backend import tf
 from recokit.errors import RecokitError
+from recokit.files import replacing
 from recokit.network.head import HIDDEN
 from recokit.network.tfrs import tfrs
 from recokit.pipeline import Pipeline
@@ -62,6 +62,5 @@ def export(pipeline: Pipeline, folder: Path) -> None:
         raise RecokitError(f"{folder} exists: export to a new folder")
     module = Exported(pipeline)
     folder.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".recokit-", dir=folder.absolute().parent) as drafts:
-        tf.saved_model.save(module, Path(drafts, "model"), signatures=module.recommend)
-        Path(drafts, "model").replace(folder)
+    with replacing(folder) as draft:
+        tf.saved_model.save(module, draft, signatures=module.recommend)

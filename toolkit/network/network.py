@@ -1,15 +1,16 @@
 """The first stage: item vectors, an encoder and a head."""
 
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
-from numba import njit
 
 from recokit.arrays import Floats, Ints, Mask
 from recokit.backend import tf
 from recokit.contracts import Encoder
 from recokit.errors import RecokitError
-from recokit.network.calls import Calls
+from recokit.network.groups import gather, groups, scatter
+from recokit.network.lite import Program
 from recokit.network.tower import Tower
 from recokit.search import ExactSearch
 from recokit.settings import NetworkConfig
@@ -19,19 +20,24 @@ class Network:
     def __init__(self, config: NetworkConfig, encoder: Encoder, vectors: Floats, seed: int) -> None:
         self.config, self.encoder = config, encoder
         self.tower = Tower(config, encoder, seed)
-        self.calls = Calls(self.tower, config.max_clicks)
         self.vectors = self.tower.head.items(vectors).numpy()  # [items, width + 1]; the last column is the bias
         self.inertia = np.zeros((len(vectors), 1), np.float32)  # Adagrad's sums, for a later fit to go on from
         self._directions: ExactSearch | None = None
+        self._program: Program | None = None
+        self._compiling = Lock()
+
+    @property
+    def program(self) -> Program:
+        with self._compiling:
+            self._program = self._program or Program.compile(self.tower, self.config.max_clicks)
+            return self._program
 
     def encode(self, clicks: Ints, offsets: Ints) -> tuple[Floats, Floats]:
         """(queries [sessions, width + 1], boosts [clicks]). An empty session's query is zero."""
-        size, lengths = self.config.width + 1, offsets[1:] - offsets[:-1]
-        queries = np.zeros((len(lengths), size), np.float32)
+        queries, program = np.zeros((len(offsets) - 1, self.config.width + 1), np.float32), self.program
         boosts = np.zeros(len(clicks) * self.tower.head.copies, np.float32)
-        for group, shape, call in self.calls.plan(lengths):
-            rows = _gather(clicks, offsets, group, *shape)
-            _scatter(call(rows, self.vectors.take(rows, axis=0)), offsets, group, queries, boosts)
+        for group in groups(offsets):
+            scatter(program(*gather(self.vectors, clicks, offsets, group)), offsets, group, queries, boosts)
         return queries, boosts
 
     def neighbours(self, row: int, count: int, allowed: Mask | None) -> tuple[Ints, Floats]:
@@ -47,6 +53,8 @@ class Network:
         return [self.vectors, self.inertia, *self.tower.get_weights()]
 
     def assign(self, weights: list[Floats]) -> None:
+        if not all(map(np.array_equal, weights[2:], self.tower.get_weights())):
+            self._program = None
         self.tower.set_weights(weights[2:])
         self.vectors, self.inertia, self._directions = weights[0], weights[1], None
 
@@ -62,6 +70,8 @@ class Network:
 
     def save(self, path: Path) -> None:
         np.savez(path, *self.weights())
+        # Compiling holds the interpreter's lock, which would stall a server that is swapping this model in.
+        path.with_suffix(".tflite").write_bytes(self.program.flatbuffer)
 
     @classmethod
     def load(cls, path: Path, config: NetworkConfig, encoder: Encoder) -> "Network":
@@ -73,23 +83,5 @@ class Network:
                 raise RecokitError(
                     f"the saved weights do not fit {encoder!r}: install the version that trained them, or retrain"
                 ) from error
+        network._program = Program(network.tower, path.with_suffix(".tflite").read_bytes())
         return network
-
-
-@njit(cache=True, nogil=True)
-def _gather(clicks: Ints, offsets: Ints, group: Ints, sessions: int, width: int) -> Ints:
-    rows = np.full((sessions, width), -1, np.int32)
-    for place, session in enumerate(group):
-        for click in range(offsets[session], offsets[session + 1]):
-            rows[place, click - offsets[session]] = clicks[click]
-    return rows
-
-
-@njit(cache=True, nogil=True)
-def _scatter(found: Floats, offsets: Ints, group: Ints, queries: Floats, boosts: Floats) -> None:
-    size = queries.shape[1]
-    for place, session in enumerate(group):
-        for column in range(size):
-            queries[session, column] = found[place, column]
-        for click in range(offsets[session], min(offsets[session + 1], len(boosts))):
-            boosts[click] = found[place, size + click - offsets[session]]

@@ -18,19 +18,25 @@ from recokit.sessions import Sessions
 from recokit.settings import TrainingConfig
 
 WARM_UP_STEPS = 30
-# A mean over fewer targets is scaled down, or a small later fit would swamp the sums that Adagrad carries over.
-STEADY_BATCH = 768
+FEWEST_STEPS = 150  # an epoch; a small log takes smaller batches
+SMALLEST_BATCH = 64
+DAMPING = 0.004  # keeps a row that was only a distant negative from taking a full Adagrad step
 
 
 class Trainer:
-    """Trains a copy of a network's weights for `epochs`, and hands them back on `publish`."""
+    """Trains a copy of a network's weights for `epochs`, and hands them back on `publish`.
+
+    `examples`, the size of the whole log, sets the batch size.
+    """
 
     def __init__(
-        self, network: Network, sessions: Sessions, config: TrainingConfig, seed: int, epochs: int, pace: float = 1.0
+        self, network: Network, examples: int, config: TrainingConfig, seed: int, epochs: int, pace: float = 1.0
     ) -> None:
         self.network, self.config, self.seed, self.epochs, self.pace = network, config, seed, epochs, pace
         self.strategy = strategy()
-        self.batches = Batches(sessions, config, network.config.max_clicks, self.strategy.num_replicas_in_sync)
+        self.size = max(
+            min(config.batch_size, max(SMALLEST_BATCH, examples // FEWEST_STEPS)), network.config.max_clicks
+        )
         self.task = None
         if config.objective == "in-batch":
             from recokit.network.tfrs import retrieval_task
@@ -42,20 +48,19 @@ class Trainer:
             self.table = tf.Variable(network.vectors)
             self.inertia = tf.Variable(network.inertia)
             self.dense = [*self.tower.trainable_variables, *[self.table] * (config.objective == "full")]
-            self.adam = keras.optimizers.Adam(config.learning_rate, beta_2=0.98)
+            self.adam = keras.optimizers.Adam(config.learning_rate)
             self.adam.build(self.dense)
         rows, block = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, None], tf.int32)
         signature = [rows, tf.TensorSpec([None]), block, tf.TensorSpec([])]
         self._step = tf.function(self._distributed_step, input_signature=signature, autograph=False)
 
-    def epoch(self, number: int, label: str) -> float:
+    def epoch(self, sessions: Sessions, number: int, label: str) -> float:
         """Run epoch `number`, counted from 0, and return its mean loss."""
-        total, steps = 0.0, len(self.batches)
+        replicas, rng = self.strategy.num_replicas_in_sync, np.random.default_rng([self.seed, number])
+        batches = Batches(sessions, self.config, self.size, self.network.config.max_clicks, replicas)
+        total, steps, vectors = 0.0, len(batches), self.tower.head.items(self.table).numpy()
         warm_up = min(WARM_UP_STEPS, self.epochs * steps / 10)
-        batches = self.batches.epoch(
-            self.tower.head.items(self.table).numpy(), np.random.default_rng([self.seed, number])
-        )
-        for done, step in enumerate(track(batches, label, steps), start=number * steps):
+        for done, step in enumerate(track(batches.epoch(vectors, rng), label, steps), start=number * steps):
             rate = min(1, (done + 1) / warm_up) * (1 + cos(pi * done / (self.epochs * steps))) / 2
             total += float(self._step(*step, np.float32(self.pace * rate)))
             if not isfinite(total):
@@ -81,10 +86,10 @@ class Trainer:
         shares = self.strategy.run(self._replica_step, (rows, corrections, block))
         loss, gradient = (self.strategy.reduce("SUM", share, axis=None) for share in shares)
         if self.config.objective != "full":
-            gradient *= min(1, self.batches.size / STEADY_BATCH)
+            gradient *= self.size  # of the summed loss, so that the sums carry over to a later fit with any batch size
             # Adagrad with one sum for each row: it reads and writes the gathered rows only.
             inertia = tf.gather(self.inertia, rows) + tf.reduce_mean(gradient[:, :-1] ** 2, axis=1, keepdims=True)
-            change = gradient * (self.config.item_learning_rate * rate * tf.math.rsqrt(inertia + 1e-9))
+            change = gradient * (self.config.item_learning_rate * rate * tf.math.rsqrt(inertia + DAMPING))
             self.inertia.scatter_update(tf.IndexedSlices(inertia, rows))
             self.table.scatter_sub(tf.IndexedSlices(change, rows))
         return loss
@@ -96,7 +101,7 @@ class Trainer:
         with tf.GradientTape() as tape:
             tape.watch(gathered)
             items = self.tower.head.items(gathered)
-            loss = next_click_loss(self.tower, self.task, items, corrections, share) / self.batches.size
+            loss = next_click_loss(self.tower, self.task, items, corrections, share) / self.size
         weights = [weight.value for weight in self.tower.trainable_variables]
         gradients = tape.gradient(loss, [*weights, gathered], unconnected_gradients="zero")
         gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]

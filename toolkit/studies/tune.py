@@ -15,12 +15,12 @@ from recokit.config import Tune
 from recokit.contracts import KINDS
 from recokit.errors import RecokitError
 from recokit.evaluation import merit, score, sentence
+from recokit.files import replacing
 from recokit.fitting import hold_out
 from recokit.recipe import Recipe
 from recokit.recommender import Recommender
 from recokit.sessions import Sessions
 from recokit.settings import SECTIONS, Settings, merge
-from recokit.store import replace_file
 
 log = logging.getLogger("recokit")
 
@@ -57,7 +57,8 @@ def tune(settings: Settings, sessions: Sessions, config: Path, minutes: float, t
     def keep_best(study: optuna.Study, _: object = None) -> None:
         if _finished(study):
             text = HEADER + tomli_w.dumps(study.best_trial.user_attrs["settings"])
-            replace_file(config, lambda draft: draft.write_text(text, "utf-8"))
+            with replacing(config) as draft:
+                draft.write_text(text, "utf-8")
 
     study.optimize(objective, trials, 60 * minutes, catch=[RecokitError], callbacks=[keep_best], gc_after_trial=True)
     if not _finished(study):

@@ -1,0 +1,93 @@
+"""Runs a trained tower with TensorFlow Lite, which takes any shape and starts a call ten times faster than a graph."""
+
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from recokit.arrays import Floats, Ints
+from recokit.backend import keras, silenced, tf
+from recokit.network.tower import Tower
+
+
+class Program:
+    """From (rows [sessions, clicks], their items) to [sessions, query and boosts], with the weights of this moment.
+
+    `flatbuffer` is empty for an encoder that Lite cannot run, which runs as a graph instead.
+    """
+
+    def __init__(self, tower: Tower, flatbuffer: bytes) -> None:
+        self.flatbuffer = flatbuffer
+        self._graph = None if flatbuffer else _trace(tower, None)
+        self._idle: list[_Interpreter] = []  # one serves one thread at a time
+
+    @classmethod
+    def compile(cls, tower: Tower, max_clicks: int) -> "Program":
+        # Lite runs a recurrent layer only if the number of sessions is fixed.
+        for sessions in (None, 1):
+            graph = _trace(tower, sessions)
+            with silenced(), suppress(Exception):  # the converter's errors have no public class
+                program = cls(tower, tf.lite.TFLiteConverter.from_concrete_functions([graph], tf.Module()).convert())
+                if all(program._agrees(tower, clicks) for clicks in (1, max_clicks)):
+                    return program
+        return cls(tower, b"")
+
+    def __call__(self, rows: Ints, items: Floats) -> Floats:
+        if self._graph:
+            return np.asarray(self._graph(tf.constant(rows), tf.constant(items)))
+        try:
+            interpreter = self._idle.pop()
+        except IndexError:
+            interpreter = _Interpreter(self.flatbuffer)
+        found = interpreter(rows, items)
+        self._idle.append(interpreter)
+        return found
+
+    def _agrees(self, tower: Tower, clicks: int) -> bool:
+        """The converter mistranslates a few operations without saying so."""
+        rng = np.random.default_rng(0)
+        rows = rng.integers(4, size=(2, clicks), dtype=np.int32)
+        rows[1, clicks // 2 + 1 :] = -1
+        items = rng.normal(0, tower.width**-0.5, (4, tower.width + 1)).astype(np.float32)[rows]
+        return np.allclose(self(rows, items), _joined(tower, tf.constant(rows), tf.constant(items)), 1e-3, 1e-3)
+
+
+class _Interpreter:
+    def __init__(self, flatbuffer: bytes) -> None:
+        with silenced(), warnings.catch_warnings(action="ignore"):  # that a later TensorFlow will move it
+            self._lite = tf.lite.Interpreter(model_content=flatbuffer, num_threads=1)
+            self._lite.allocate_tensors()
+        inputs = sorted(self._lite.get_input_details(), key=lambda each: len(each["shape"]))  # rows, then items
+        self._inputs, self._output = [each["index"] for each in inputs], self._lite.get_output_details()[0]["index"]
+        self._one_by_one, self._shape = inputs[0]["shape_signature"][0] == 1, (1, 1)
+
+    def __call__(self, rows: Ints, items: Floats) -> Floats:
+        if self._one_by_one and len(rows) > 1:
+            return np.concatenate(list(map(self, rows[:, None], items[:, None])))
+        if rows.shape != self._shape:
+            for index, values in zip(self._inputs, (rows, items), strict=True):
+                self._lite.resize_tensor_input(index, values.shape)
+            self._lite.allocate_tensors()
+            self._shape = rows.shape
+        for index, values in zip(self._inputs, (rows, items), strict=True):
+            self._lite.set_tensor(index, values)
+        self._lite.invoke()
+        return self._lite.get_tensor(self._output)  # type: ignore[no-any-return]
+
+
+def _joined(tower: Tower, rows: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
+    query, boosts = tower.last(rows, items)
+    return tf.concat([query, boosts], axis=1) if tower.head.copies else query
+
+
+def _trace(tower: Tower, sessions: int | None) -> Any:
+    values = [(variable, variable.numpy()) for variable in tower.variables]
+
+    def frozen(rows: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
+        with keras.StatelessScope([(variable, tf.constant(value)) for variable, value in values]):
+            return _joined(tower, rows, items)
+
+    return tf.function(frozen, autograph=False).get_concrete_function(
+        tf.TensorSpec([sessions, None], tf.int32), tf.TensorSpec([sessions, None, tower.width + 1])
+    )
