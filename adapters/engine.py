@@ -114,8 +114,7 @@ class Engine:
         ids = {click.session for some in clicks.values() for click in some}
         with state.engine.begin() as connection:
             # Positions and sessions are claimed first, so a worker that has lost its partition answers nothing.
-            for partition in sorted(reads):
-                state.advance(connection, topic, partition, reads[partition].start, ends[partition])
+            state.advance(connection, topic, {each: (read.start, ends[each]) for each, read in reads.items()})
             visits = state.lock_visits(connection, ids)
             in_step, self._in_step = self._in_step, None
             self._answer(heapq.merge(*clicks.values(), key=attrgetter("time")), visits, model, batch)

@@ -73,10 +73,13 @@ class State:
                 row = {"group_id": self.group, "topic": topic, "partition": partition, "next_offset": offset}
                 connection.execute(insert(self.engine, positions).on_conflict_do_nothing(), row)
 
-    def advance(self, connection: sa.Connection, topic: str, partition: int, old: Position, new: Position) -> None:
-        """Move a position on, provided that it still stands at `old`."""
-        condition = {"of_topic": topic, "of_partition": partition, "previous": old.next_offset}
-        if connection.execute(self._advance, condition | new._asdict()).rowcount != 1:
+    def advance(self, connection: sa.Connection, topic: str, moves: Mapping[int, tuple[Position, Position]]) -> None:
+        """Move each partition from its old position to its new one, provided that it still stands at the old."""
+        rows = [
+            {"of_topic": topic, "of_partition": partition, "previous": old.next_offset, **new._asdict()}
+            for partition, (old, new) in sorted(moves.items())
+        ]
+        if connection.execute(self._advance, rows).rowcount != len(rows):
             raise PositionMovedError
 
     def lock_visits(self, connection: sa.Connection, ids: Collection[str]) -> dict[str, Visit]:

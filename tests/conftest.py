@@ -28,7 +28,6 @@ def model_folder(shop, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(model_folder):
-    """Loaded afresh for each module: serving warms a model up, which changes the last digits of its scores."""
     return recokit.load(model_folder)
 
 

@@ -123,19 +123,19 @@ def test_without_a_token_only_loopback_is_served(served):
         require_token("0.0.0.0", has_token=False)
 
 
-def test_a_token_guards_all_but_the_health_status_and_a_new_model_is_picked_up(knn, spawn, tmp_path):
+def test_a_token_guards_all_but_the_health_status_and_a_new_model_is_picked_up(knn, model, spawn, tmp_path):
     process = spawn("serve", "model", "--port", 0, env=os.environ | {"RECOKIT_TOKEN": "sesame"})
     with httpx.Client(base_url=process.url, timeout=60) as client:
         assert client.get("/health").json() == {"status": "ok"}
         assert client.get("/metrics").status_code == 401
         assert client.post("/recommend", json={"items": []}, headers={"Authorization": "Bearer no"}).status_code == 401
         client.headers["Authorization"] = "Bearer sesame"
-        small_model(seed=1).save(tmp_path / "model")
+        model.copy().save(tmp_path / "model")
         newer = recokit.load(tmp_path / "model")
-        expected = {model.version: model.recommend(["i1"]) for model in (knn, newer)}
+        expected = {each.version: each.recommend(["i1", "green tent"]) for each in (knn, newer)}
 
         def swapped():
-            answer = client.post("/recommend", json={"items": ["i1"]}).json()
+            answer = client.post("/recommend", json={"items": ["i1", "green tent"]}).json()
             assert pairs(answer) == expected[answer["model"]]
             return answer["model"] == newer.version
 

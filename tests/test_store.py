@@ -21,7 +21,7 @@ def test_a_moved_model_answers_the_same_and_holds_no_pickle(model, tmp_path, lat
     shutil.move(tmp_path / "here", tmp_path / "there")
     assert recokit.load(tmp_path / "there").recommend_batch(later_shop) == model.recommend_batch(later_shop)
     files = [path for path in (tmp_path / "there" / "versions").rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} <= {".json", ".npy", ".npz", ".pb", ".pbtxt"}
+    assert {path.suffix for path in files} <= {".json", ".npy", ".npz", ".pb", ".pbtxt", ".tflite"}
     assert not any(str(tmp_path).encode() in path.read_bytes() for path in files)
 
 

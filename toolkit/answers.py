@@ -42,6 +42,16 @@ def answer(
     return list(chain.from_iterable(map(finish, parts, run(retrieve, parts))))  # learning must go click by click
 
 
+def ranked(pipeline: Pipeline, session: list[str], items: list[str]) -> Answer:
+    """The items join the session's usual shortlist, so that their chances are comparable with an answer's."""
+    include = np.array([sorted(pipeline.catalogue.known(items))], np.int32)
+    retrieved = pipeline.retrieve(*locate(pipeline, [session]), 1)
+    shortlist = pipeline.shortlist(retrieved._replace(rows=np.hstack([retrieved.rows, include])))
+    chances = dict(zip(shortlist.rows[0].tolist(), pipeline.chances(shortlist)[0].tolist(), strict=True))
+    scored = [(item, chances.get(pipeline.catalogue.rows.get(item, -2), 0.0)) for item in items]
+    return sorted(scored, key=lambda pair: -pair[1])
+
+
 def _parts(depths: list[int], most: int) -> Iterator[slice]:
     """Runs of sessions that need the same depth, so that each gets the answer that it would get alone."""
     end = 0

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recokit import answers
 from recokit.arrays import Ints
 from recokit.pipeline import Pipeline
+from recokit.rules import Rules
 from recokit.shortlist import COLUMN, Shortlist
 
 TRENDS = ("trend_slow", "trend", "trend_fast")
@@ -27,7 +29,18 @@ class Reason(NamedTuple):
     weight: float  # in log-odds
 
 
-def reasons(pipeline: Pipeline, shortlist: Shortlist, clicks: Ints, row: int) -> list[Reason]:
+def explained(
+    pipeline: Pipeline, session: list[str], k: int, exclude: answers.Exclude, rules: Rules | None
+) -> list[tuple[str, float, list[Reason]]]:
+    (answer,) = answers.answer(pipeline, [session], k, exclude, rules, None)
+    allowed, (banned,) = answers.restrictions(pipeline, [session], exclude, rules)
+    clicks, offsets = answers.locate(pipeline, [session])
+    retrieved = pipeline.retrieve(clicks, offsets, answers.depth(pipeline, k + len(banned)), allowed)
+    shortlist, rows = pipeline.shortlist(retrieved), pipeline.catalogue.rows
+    return [(item, score, _reasons(pipeline, shortlist, clicks, rows[item])) for item, score in answer]
+
+
+def _reasons(pipeline: Pipeline, shortlist: Shortlist, clicks: Ints, row: int) -> list[Reason]:
     """The evidence for `row` on one session's shortlist, strongest first."""
     column, present = int(np.argmax(shortlist.rows[0] == row)), shortlist.rows[0] >= 0
     features = np.repeat(shortlist.features, len(EVIDENCE) + 1, axis=0)  # the last copy stays as it is

@@ -15,7 +15,7 @@ from recokit.arrays import Floats
 from recokit.checkpoint import Checkpoint
 from recokit.contracts import Embedder, Encoder, Reranker, Retriever
 from recokit.errors import RecokitError
-from recokit.explain import Reason, reasons
+from recokit.explain import Reason, explained
 from recokit.logs import read_sessions
 from recokit.pipeline import Pipeline
 from recokit.recipe import Recipe
@@ -119,13 +119,7 @@ class Recommender:
         """The given items, best first. Ids that the model does not know come last, with a chance of 0."""
         items = list(dict.fromkeys(as_ids(candidates, "candidates")))
         with self._lock:
-            pipeline = self._pipeline
-            include = np.array([sorted(pipeline.catalogue.known(items))], np.int32)
-            retrieved = pipeline.retrieve(*answers.locate(pipeline, [as_ids(session, "session")]), 1)
-            shortlist = pipeline.shortlist(retrieved._replace(rows=np.hstack([retrieved.rows, include])))
-            chances = dict(zip(shortlist.rows[0].tolist(), pipeline.chances(shortlist)[0].tolist(), strict=True))
-            scored = [(item, chances.get(pipeline.catalogue.rows.get(item, -2), 0.0)) for item in items]
-        return sorted(scored, key=lambda pair: -pair[1])
+            return answers.ranked(self._pipeline, as_ids(session, "session"), items)
 
     def explain(
         self, session: Iterable[ItemId], k: int = 20, *, exclude: Exclude = (), rules: Rules | None = None
@@ -134,12 +128,7 @@ class Recommender:
         items = as_ids(session, "session")
         exclude = answers.checked_exclude(exclude)
         with self._lock:
-            pipeline, answer = self._pipeline, self.recommend(items, k, exclude=exclude, rules=rules)
-            allowed, (banned,) = answers.restrictions(pipeline, [items], exclude, rules)
-            clicks, offsets = answers.locate(pipeline, [items])
-            retrieved = pipeline.retrieve(clicks, offsets, answers.depth(pipeline, k + len(banned)), allowed)
-            shortlist, rows = pipeline.shortlist(retrieved), pipeline.catalogue.rows
-            return [(item, score, reasons(pipeline, shortlist, clicks, rows[item])) for item, score in answer]
+            return explained(self._pipeline, items, answers.checked_k(k), exclude, rules)
 
     def similar_items(self, item: ItemId, k: int = 20, *, rules: Rules | None = None) -> Answer:
         """(item id, cosine), nearest first. With no vector for the item, it is what follows a click on it."""
@@ -190,7 +179,7 @@ class Recommender:
         return twin
 
     def warm_up(self) -> None:
-        """Trace and compile now, so that no request waits for it."""
+        """Load all compiled code now, so that no request waits for it."""
         ids = self._fitted.pipeline.catalogue.ids
         with self._lock:
             self._pipeline.warm_up()

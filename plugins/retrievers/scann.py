@@ -26,6 +26,8 @@ MOST_OVERSAMPLING = 16  # a mask that needs more is searched exactly
 class ScaNNConfig(Config):
     recall: float = Field(0.99, gt=0, le=1)
     """The least recall against exact search, on real session queries."""
+    top: int = Field(20, ge=1)
+    """Recall is the share of this many best items that a search finds."""
 
 
 class ScaNN(Retriever):
@@ -49,7 +51,7 @@ class ScaNN(Retriever):
         with silenced():
             self._searcher = builder.build()
         self.tuning = {"count": count, "all_leaves": leaves, "leaves": leaves, "rescored": len(vectors)}
-        truth = self._exact(queries, count)
+        truth = self._exact(queries, min(count, self.config.top))
         half = len(queries) // 2
         if leaves and half:
             self._tune(queries[:half], truth[:half])
@@ -101,7 +103,7 @@ class ScaNN(Retriever):
 
     def _tune(self, queries: Floats, truth: Ints) -> None:
         """Each of the two approximations may cost a share of the misses; the rest is a margin for new queries."""
-        misses, count = 1 - self.config.recall, truth.shape[1]
+        misses, count = 1 - self.config.recall, self.tuning["count"]
         for knob, least, share in (("leaves", 4, 0.55), ("rescored", count, 0.7)):
             most = self.tuning[knob]
             if knob == "leaves":
@@ -113,5 +115,5 @@ class ScaNN(Retriever):
                 self.tuning[knob] = min(most, ceil(1.2 * self.tuning[knob]))
 
     def _recall(self, queries: Floats, truth: Ints) -> float:
-        found = self._approximate(queries, truth.shape[1])
+        found = self._approximate(queries, self.tuning["count"])
         return float((found[:, :, None] == truth[:, None]).sum() / truth.size) if truth.size else 1.0

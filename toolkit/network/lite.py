@@ -10,6 +10,9 @@ from recokit.arrays import Floats, Ints
 from recokit.backend import keras, silenced, tf
 from recokit.network.tower import Tower
 
+# It stays in the TensorFlow release that ScaNN pins us to.
+warnings.filterwarnings("ignore", r"\s*Warning: tf\.lite\.Interpreter is deprecated")
+
 
 class Program:
     """From (rows [sessions, clicks], their items) to [sessions, query and boosts], with the weights of this moment.
@@ -20,7 +23,8 @@ class Program:
     def __init__(self, tower: Tower, flatbuffer: bytes) -> None:
         self.flatbuffer = flatbuffer
         self._graph = None if flatbuffer else _trace(tower, None)
-        self._idle: list[_Interpreter] = []  # one serves one thread at a time
+        with silenced():  # a process's first interpreter announces itself
+            self._idle = [_Interpreter(flatbuffer)] if flatbuffer else []  # each serves one thread at a time
 
     @classmethod
     def compile(cls, tower: Tower, max_clicks: int) -> "Program":
@@ -55,9 +59,8 @@ class Program:
 
 class _Interpreter:
     def __init__(self, flatbuffer: bytes) -> None:
-        with silenced(), warnings.catch_warnings(action="ignore"):  # that a later TensorFlow will move it
-            self._lite = tf.lite.Interpreter(model_content=flatbuffer, num_threads=1)
-            self._lite.allocate_tensors()
+        self._lite = tf.lite.Interpreter(model_content=flatbuffer, num_threads=1)
+        self._lite.allocate_tensors()
         inputs = sorted(self._lite.get_input_details(), key=lambda each: len(each["shape"]))  # rows, then items
         self._inputs, self._output = [each["index"] for each in inputs], self._lite.get_output_details()[0]["index"]
         self._one_by_one, self._shape = inputs[0]["shape_signature"][0] == 1, (1, 1)
