@@ -13,10 +13,10 @@ from recokit.shortlist import COLUMN, Shortlist
 TRENDS = ("trend_slow", "trend", "trend_fast")
 REPEAT, SIMILAR = "repeat", "similar to {nearest}"
 EVIDENCE = {
-    REPEAT: ("repeats", "recency", "followed_here", "boost"),
+    REPEAT: ("repeats", "recency", "followed_here", "first", "boost"),
     "often follows {last}": ("follows", "follows_lately", "follows_pair", "ahead"),
     "often seen with this session's items": ("precedes", "with_last", "with_earlier", "with_lately", "neighbours"),
-    SIMILAR: ("match", "logit", "like_last", "like_previous"),
+    SIMILAR: ("match", "logit", "like_last", "like_previous", "like_session", "like_any"),
     "trending": TRENDS,
     "popular": ("popularity", *TRENDS),
     "clicked with this session's items just now": ("live",),

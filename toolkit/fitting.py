@@ -14,7 +14,7 @@ from recokit.errors import RecokitError
 from recokit.evaluation import metrics, popular_ranks, sentence
 from recokit.pipeline import Pipeline
 from recokit.recipe import Recipe
-from recokit.second_stage import fit_reranker
+from recokit.second_stage import FEWEST_EXAMPLES, fit_reranker
 from recokit.sessions import Sessions
 
 log = logging.getLogger("recokit")
@@ -34,9 +34,12 @@ def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None
     report: Report = {"sessions": len(sessions), "examples": sessions.examples, "curve": []}
     located = catalogue.locate(held)
     if recipe.encoder:
+        from recokit.network.continuing import favour_recent
         from recokit.network.epochs import train_network
 
         report |= train_network(pipeline, older, located, checkpoint)
+        if recipe.reranker and recipe.reranker.learns and held.examples >= FEWEST_EXAMPLES:
+            favour_recent(pipeline, located)
     build_index(pipeline, older)
     judged, ranks = fit_reranker(pipeline, located)
     if judged.examples:

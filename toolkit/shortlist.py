@@ -28,6 +28,7 @@ FEATURES = (
     "repeats",  # its clicks in this session
     "recency",  # 1 if it is the last click, 1/2 if the one before, and so on
     "followed_here",  # times that it came right after the last item in this session
+    "first",  # 1 if it is the earliest of the session's clicks that are read
     "length",  # clicks in this session
     "repeat_share",  # share of them that were repeats
     "last_repeats",  # and how many were on the last item
@@ -36,16 +37,21 @@ FEATURES = (
     "logit",  # the network's logit as it is
     "like_last",  # dot product with the last item's vector
     "like_previous",  # and with the one before
+    "like_session",  # its mean over the latest clicks, the later ones counting more
+    "like_any",  # and its largest
     "confidence",  # the network's best probability on this shortlist
     "voters",  # sessions that voted through the last click
     "trained",  # sessions with the candidate that the model was trained on
     "last_trained",  # and with the last item
 )
 COLUMN = {name: column for column, name in enumerate(FEATURES)}
-POPULARITY, TREND, _, _, REPEATS, RECENCY, FOLLOWED_HERE = range(len(VOTES), COLUMN["length"])
+POPULARITY, TREND, _, _, REPEATS, RECENCY, FOLLOWED_HERE, FIRST = range(len(VOTES), COLUMN["length"])
 LENGTH, REPEAT_SHARE, LAST_REPEATS = range(COLUMN["length"], COLUMN["match"])
-MATCH, BOOST, LOGIT, LIKE_LAST, LIKE_PREVIOUS, CONFIDENCE = range(COLUMN["match"], COLUMN["voters"])
+MATCH, BOOST, LOGIT = range(COLUMN["match"], COLUMN["like_last"])
+LIKE_LAST, LIKE_PREVIOUS, LIKE_SESSION, LIKE_ANY, CONFIDENCE = range(COLUMN["like_last"], COLUMN["voters"])
 VOTERS, ITS_TRAINED, LAST_TRAINED = range(COLUMN["voters"], len(FEATURES))
+
+COMPARED = 8  # latest clicks that a candidate's vector is compared with
 
 
 @dataclass(frozen=True)
@@ -124,6 +130,7 @@ def add_counts(
                 last_repeats += row == own[-1]
                 out[REPEATS, column] += 1
                 out[RECENCY, column] = 1 / (len(own) - click)
+                out[FIRST, column] += click == 0
                 out[FOLLOWED_HERE, column] += click > 0 and own[click - 1] == own[-1]
         last_trained = stats[own[-1], TRAINED] if len(own) and own[-1] >= 0 else 0
         for column in range(width):
@@ -143,18 +150,20 @@ def add_network(
         start, end, query, out = offsets[session], offsets[session + 1], queries[session], features[session]
         if start == end:
             continue
-        last, previous = vectors[clicks[end - 1]], vectors[clicks[max(start, end - 2)]]
         worst, best = np.float32(1e30), np.float32(-1e30)
         for column, row in enumerate(rows[session]):
             if not 0 <= row < len(vectors):
                 continue
-            vector = vectors[row]
-            logit, like_last, like_previous = vector[-1] * query[-1], np.float32(0), np.float32(0)
-            for i in range(len(vector) - 1):
-                logit += vector[i] * query[i]
-                like_last += vector[i] * last[i]
-                like_previous += vector[i] * previous[i]
-            out[LOGIT, column], out[LIKE_LAST, column], out[LIKE_PREVIOUS, column] = logit, like_last, like_previous
+            logit = out[LOGIT, column] = _dot(vectors[row], query) + vectors[row, -1] * query[-1]
+            likes, weights, most = 0.0, 0.0, np.float32(-1e30)
+            for back in range(min(end - start, COMPARED)):
+                like = _dot(vectors[row], vectors[clicks[end - 1 - back]])
+                likes, weights, most = likes + like / (1 + back), weights + 1 / (1 + back), max(most, like)
+                if back == 0:
+                    out[LIKE_LAST, column] = like
+                if back <= 1:
+                    out[LIKE_PREVIOUS, column] = like
+            out[LIKE_SESSION, column], out[LIKE_ANY, column] = likes / weights, most
             if out[REPEATS, column] and len(boosts):
                 odds = 1e-30
                 for click in range(start, end):
@@ -172,3 +181,12 @@ def add_network(
         shift = best + np.log(total)
         for column in range(rows.shape[1]):
             out[MATCH, column], out[CONFIDENCE, column] = out[LOGIT, column] - shift, 1 / total
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _dot(one: Floats, other: Floats) -> np.float32:
+    """Without the last column, which is the bias."""
+    total = np.float32(0)
+    for i in range(len(one) - 1):
+        total += one[i] * other[i]
+    return total

@@ -14,6 +14,8 @@ from recokit.shortlist import COLUMN, Shortlist
 # Live votes are zero in training, and the last features would let it recognise single items and overfit.
 READ = slice(COLUMN["follows"], COLUMN["voters"])
 COUNTS = COLUMN["match"] - READ.start  # the inputs before this one are counts, which it reads as logarithms
+# An item's counts are exact enough to recognise it by, so training blurs their logarithms.
+BLURRED, BLUR = slice(COLUMN["popularity"] - READ.start, COLUMN["repeats"] - READ.start), 0.2
 LISTS_A_STEP = 128
 LISTS_AT_ONCE = 32  # in serving, so that the layers stay in the processor's cache
 
@@ -21,7 +23,7 @@ LISTS_AT_ONCE = 32  # in serving, so that the layers stay in the processor's cac
 class ListwiseConfig(Config):
     width: Annotated[int, Tune(16, 96)] = Field(48, ge=2, le=1024)
     """Units in the first of two hidden layers; the second has half as many."""
-    epochs: int = Field(4, ge=1)
+    epochs: int = Field(8, ge=1)
     """Passes over the held-out shortlists."""
     learning_rate: Annotated[float, Tune(2e-3, 3e-2, log=True)] = Field(0.01, gt=0, le=1)
     """Adam's peak rate."""
@@ -72,7 +74,9 @@ class Listwise(Reranker):
         base = np.where(present, base, np.float32(-1e4))
         for _ in range(self.config.epochs):
             for lists in np.split(rng.permutation(len(answers))[: steps * LISTS_A_STEP], steps):
-                step(_inputs(shortlist.features[lists]), base[lists], answers[lists])
+                inputs = _inputs(shortlist.features[lists])
+                inputs[:, BLURRED] += BLUR * rng.standard_normal(inputs[:, BLURRED].shape, np.float32)
+                step(inputs, base[lists], answers[lists])
         kernel, bias, *rest = (weight.numpy() for weight in weights)
         self._weights = [kernel / spread.T, bias - kernel @ (mean / spread), *rest]  # with the scaling folded in
 
