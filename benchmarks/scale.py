@@ -9,7 +9,6 @@ import sys
 from time import perf_counter
 
 import calls
-import numpy as np
 from generated import generated_log
 
 import recokit
@@ -37,7 +36,8 @@ def measure(clicks, items):
         started = perf_counter()
         found[name] = search(queries, 64)
         figures[f"{name}_queries_per_second"] = len(queries) / (perf_counter() - started)
-    figures["recall"] = float(np.mean((found["scann"][:, :, None] == found["exact"][:, None]).any(axis=2)))
+    hits = (found["exact"][:, :, None] == found["scann"][:, None]).any(axis=2)
+    figures |= {"recall@20": float(hits[:, :20].mean()), "recall@64": float(hits.mean())}
     return figures | calls.measure(model, test)
 
 

@@ -14,7 +14,8 @@ def groups(offsets: Ints) -> list[Ints]:
     """The non-empty sessions, longest first, cut wherever padding would cost more than another call."""
     lengths = offsets[1:] - offsets[:-1]
     order, alike = np.argsort(-lengths, kind="mergesort"), np.bincount(lengths)
-    found, start, count = [], 0, np.count_nonzero(lengths)
+    found: list[Ints] = []
+    start, count = 0, np.count_nonzero(lengths)
     while start < count:
         longest, end, padding = lengths[order[start]], start + 1, 0
         while end < count and (end - start) * longest < CLICKS_AT_ONCE:
