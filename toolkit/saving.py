@@ -1,4 +1,4 @@
-"""The files of one model version: JSON and NumPy arrays, and no pickle."""
+"""The files of one model version: JSON, NumPy arrays and a TensorFlow Lite program, and no pickle."""
 
 import json
 from copy import copy

@@ -94,7 +94,7 @@ class ScaNN(Retriever):
         """[queries, count], ending in -1 where the searched leaves held too few items."""
         more, effort = max(1.0, count / self.tuning["count"]), []
         if self.tuning["all_leaves"]:
-            leaves = min(self.tuning["all_leaves"], ceil(self.tuning["leaves"] * more**0.6))
+            leaves = min(self.tuning["all_leaves"], ceil(self.tuning["leaves"] * more))
             effort = [ceil(self.tuning["rescored"] * more), leaves]
         rows, scores = self._searcher.search_batched(queries, count, *effort)
         found = np.full((len(queries), count), -1, np.int32)
