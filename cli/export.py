@@ -15,4 +15,4 @@ def export(
     from recokit import load
 
     load(model).export(folder)
-    out.print(f"Wrote {folder}. The reranker is not included, so it is as accurate as `--reranker none`.")
+    out.print(f"Wrote {folder}. The reranker is not included, so it is about as accurate as `--reranker none`.")

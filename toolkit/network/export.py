@@ -24,6 +24,7 @@ class Exported(tf.Module):
         self.rows = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(ids, tf.range(len(ids))), -1)
         # TFRS's ScaNN layer would need ScaNN's own operations wherever the model is loaded.
         self.index = tfrs.layers.factorized_top_k.BruteForce().index(tf.constant(network.vectors))
+        self.index(network.vectors[:1], k=1)  # Keras warns about saving a layer that was never called
 
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.string), tf.TensorSpec([], tf.int32)], autograph=False)
     def recommend(self, sessions: tf.Tensor, k: tf.Tensor) -> dict[str, tf.Tensor]:
