@@ -52,7 +52,8 @@ def cli(data, work):
         "evaluate --replay": ["evaluate", "default", test, "--replay"],
         "export": ["export", "default", "--out", exported],
     }
-    return {name: command(*arguments, cwd=work) for name, arguments in commands.items()}
+    # Not their memory: a child's peak starts at that of this process, which has loaded models by now.
+    return {name: command(*arguments, cwd=work)["seconds"] for name, arguments in commands.items()}
 
 
 def scale(clicks, items):

@@ -83,7 +83,8 @@ PRESETS: dict[str, Settings] = {
         "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 5, "batch_size": 1024, "validation": 0.1},
     },
     "best": {
-        "network": {"width": 256},
+        "encoder": {"layers": 2, "expansion": 2},
+        "reranker": {"width": 96},
         "training": {"negatives": 4096},
         "shortlist": {"retrieved": 96, "neighbours": 500},
     },
