@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN = .venv/bin
 # mypy and the import check cannot follow the mapping from the source folders, so they read an installed copy.
 COPY = build/installed
+# pip is told not to compile all of TensorFlow, so Python must be free to keep the modules that it does compile.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 

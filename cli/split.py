@@ -8,7 +8,7 @@ from recokit.cli._console import print_table
 from recokit.cli._log_options import LogReader, with_log_options
 from recokit.cli._options import Log
 from recokit.errors import RecokitError
-from recokit.files import replacing
+from recokit.files import refuse_folder, replacing
 
 
 @with_log_options
@@ -32,6 +32,7 @@ def split(
         raise RecokitError(f"give either --test-days N or --protocol with one of {', '.join(PROTOCOLS)}")
     paths = [out / "train.csv", out / "test.csv"]
     for path in paths:
+        refuse_folder(path)
         if path.exists() and not overwrite:
             raise RecokitError(f"{path} exists: give another --out, or --overwrite")
 

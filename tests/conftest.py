@@ -26,7 +26,7 @@ def model_folder(shop, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def model(model_folder):
     return recokit.load(model_folder)
 

@@ -12,7 +12,7 @@ from recokit.backend import keras
 from recokit.contracts import KINDS
 from recokit.registry import find, installed
 
-QUICK = {"network": {"width": 16, "max_clicks": 2}, "training": {"epochs": 1}}  # few shapes to compile
+QUICK = {"network": {"width": 16}, "training": {"epochs": 1}}
 BUILT_IN = {kind: [n for n, p in installed(kind).items() if p.value.startswith("recokit.")] for kind in KINDS}
 
 

@@ -102,6 +102,10 @@ def test_split_replaces_files_only_when_told_to(tmp_path):
     log = write_log(tmp_path / "train.csv", [(1, "a", START), (2, "b", START + 2 * DAY)])
     with pytest.raises(RecokitError, match="--overwrite"):
         run("split", log, "--test-days", 1, "--out", tmp_path)
+    (tmp_path / "test.csv").mkdir()
+    with pytest.raises(RecokitError, match="is a folder"):
+        run("split", log, "--test-days", 1, "--out", tmp_path, "--overwrite")
+    (tmp_path / "test.csv").rmdir()
     assert len(read_sessions(log)) == 2
     run("split", log, "--test-days", 1, "--out", tmp_path, "--overwrite")
     assert len(read_sessions(log)) == 1

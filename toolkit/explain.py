@@ -32,11 +32,11 @@ class Reason(NamedTuple):
 def explained(
     pipeline: Pipeline, session: list[str], k: int, exclude: answers.Exclude, rules: Rules | None
 ) -> list[tuple[str, float, list[Reason]]]:
-    (answer,) = answers.answer(pipeline, [session], k, exclude, rules, None)
-    allowed, (banned,) = answers.restrictions(pipeline, [session], exclude, rules)
+    allowed, banned = answers.restrictions(pipeline, [session], exclude, rules)
     clicks, offsets = answers.locate(pipeline, [session])
-    retrieved = pipeline.retrieve(clicks, offsets, answers.depth(pipeline, k + len(banned)), allowed)
+    retrieved = pipeline.retrieve(clicks, offsets, answers.depth(pipeline, k + len(banned[0])), allowed)
     shortlist, rows = pipeline.shortlist(retrieved), pipeline.catalogue.rows
+    (answer,) = answers.named(pipeline, *pipeline.order(shortlist), k, banned)
     return [(item, score, _reasons(pipeline, shortlist, clicks, rows[item])) for item, score in answer]
 
 

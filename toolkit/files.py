@@ -26,6 +26,11 @@ def replacing(path: Path) -> Iterator[Path]:
         (synced(draft) if draft.is_file() else draft).replace(target)
 
 
+def refuse_folder(path: Path) -> None:
+    if path.is_dir():
+        raise RecokitError(f"cannot write {path}, which is a folder: move it, or write elsewhere")
+
+
 def synced(path: Path) -> Path:
     with path.open("rb") as file:
         os.fsync(file.fileno())

@@ -14,7 +14,7 @@ from recokit.errors import RecokitError
 from recokit.evaluation import metrics, popular_ranks, sentence
 from recokit.pipeline import Pipeline
 from recokit.recipe import Recipe
-from recokit.second_stage import FEWEST_EXAMPLES, fit_reranker
+from recokit.second_stage import divided, fit_reranker
 from recokit.sessions import Sessions
 
 log = logging.getLogger("recokit")
@@ -33,15 +33,16 @@ def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None
     pipeline = Pipeline(recipe, catalogue, counts)
     report: Report = {"sessions": len(sessions), "examples": sessions.examples, "curve": []}
     located = catalogue.locate(held)
+    fitted, judged = divided(located)
     if recipe.encoder:
         from recokit.network.continuing import favour_recent
         from recokit.network.epochs import train_network
 
         report |= train_network(pipeline, older, located, checkpoint)
-        if recipe.reranker and recipe.reranker.learns and held.examples >= FEWEST_EXAMPLES:
+        if recipe.reranker and recipe.reranker.learns and fitted.examples:
             favour_recent(pipeline, located)
     build_index(pipeline, older)
-    judged, ranks = fit_reranker(pipeline, located)
+    ranks = fit_reranker(pipeline, fitted, judged)
     if judged.examples:
         report["validation"] = validation({"popularity": popular_ranks(counts, judged), "model": ranks})
     else:
@@ -85,8 +86,9 @@ def absorb(pipeline: Pipeline, sessions: Sessions, label: str) -> None:
 
 
 def build_index(pipeline: Pipeline, sessions: Sessions) -> None:
-    """Build the chosen index, with queries from the newest sessions."""
+    """Compile the network and build the chosen index, with queries from the newest sessions."""
     if pipeline.network and pipeline.recipe.retriever:
+        pipeline.network.compile()
         pipeline.retriever = copy(pipeline.recipe.retriever)
         count = min(pipeline.recipe.shortlist.retrieved, len(pipeline.catalogue))
         pipeline.retriever.index(pipeline.network.vectors, _queries(pipeline, sessions), count)

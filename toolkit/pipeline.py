@@ -82,8 +82,10 @@ class Pipeline:
         return Shortlist(rows, features, retrieved.cold)
 
     def rank(self, retrieved: Retrieved, before: Ints | None = None) -> tuple[Ints, Floats]:
+        return self.order(self.shortlist(retrieved, before))
+
+    def order(self, shortlist: Shortlist) -> tuple[Ints, Floats]:
         """(rows, probabilities), each [sessions, candidates], best first, ending in -1 rows where there are fewer."""
-        shortlist = self.shortlist(retrieved, before)
         chances = self.chances(shortlist)
         order = np.argsort(-chances, axis=1, kind="stable") + chances.shape[1] * np.arange(len(chances))[:, None]
         return shortlist.rows.take(order), chances.take(order)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recokit.arrays import Ints
-from recokit.evaluation import BATCH, held_out_ranks, sentence, standing
+from recokit.evaluation import BATCH, held_out_ranks, ranks_in, sentence, standing
 from recokit.parallel import side_by_side
 from recokit.pipeline import Pipeline
 from recokit.sessions import Sessions
@@ -19,19 +19,22 @@ FEWEST_EXAMPLES = 1000
 JUDGED_SHARE = 0.2
 
 
-def fit_reranker(pipeline: Pipeline, held: Sessions) -> tuple[Sessions, Ints]:
-    """Give the pipeline its reranker if that helps. Returns sessions that no part was fitted on, and their ranks."""
-    reranker = copy(pipeline.recipe.reranker)
+def divided(held: Sessions) -> tuple[Sessions, Sessions]:
+    """(to fit a reranker on, to judge the model on). If there are too few for both, all are judged."""
     fitted, judged = held.split(max(round(JUDGED_SHARE * len(held)), 1))
-    enough = fitted.examples >= FEWEST_EXAMPLES and judged.examples > 0
-    judged = judged if enough else held
+    return (fitted, judged) if fitted.examples >= FEWEST_EXAMPLES and judged.examples else held.split(len(held))
+
+
+def fit_reranker(pipeline: Pipeline, fitted: Sessions, judged: Sessions) -> Ints:
+    """Give the pipeline its reranker if that helps, and return the resulting ranks on `judged`."""
+    reranker = copy(pipeline.recipe.reranker)
     if reranker is None or not reranker.learns:
         pipeline.reranker = reranker
-        return judged, held_out_ranks(pipeline, judged)
+        return held_out_ranks(pipeline, judged)
     without = held_out_ranks(pipeline, judged)
-    if not enough:
-        log.info("The reranker is off: %d held-out examples are too few to fit and judge it", held.examples)
-        return judged, without
+    if not fitted.examples:
+        log.info("The reranker is off: %d held-out examples are too few to fit and judge it", judged.examples)
+        return without
     log.info("Fitting the reranker on %s held-out examples", f"{fitted.examples:,}")
     pipeline.reranker = reranker
     shortlist, answers = _lists(pipeline, fitted)
@@ -42,7 +45,7 @@ def fit_reranker(pipeline: Pipeline, held: Sessions) -> tuple[Sessions, Ints]:
     pipeline.reranker = reranker if helps else None
     verdict = "on" if helps else "off, as it shows no gain"
     log.info("The reranker is %s: %s with it and %s without", verdict, sentence(ranks), sentence(without))
-    return judged, ranks if helps else without
+    return ranks if helps else without
 
 
 def _lists(pipeline: Pipeline, sessions: Sessions) -> tuple[Shortlist, Ints]:
@@ -51,9 +54,9 @@ def _lists(pipeline: Pipeline, sessions: Sessions) -> tuple[Shortlist, Ints]:
     def useful(batch: tuple[Ints, Ints, Ints]) -> list[Any]:
         clicks, offsets, targets = batch
         shortlist = pipeline.shortlist(pipeline.retrieve(clicks, offsets, 1))
-        found = (shortlist.rows == targets[:, None]) & (targets[:, None] >= 0)
-        kept = found.any(axis=1) & ~shortlist.cold
-        return [each[kept] for each in (shortlist.rows, shortlist.features, shortlist.cold, found.argmax(axis=1))]
+        places = ranks_in(shortlist.rows, targets)
+        kept = (places > 0) & ~shortlist.cold
+        return [each[kept] for each in (shortlist.rows, shortlist.features, shortlist.cold, places - 1)]
 
     tables: list[Any] = []
     filled = 0

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from recokit.errors import RecokitError
-from recokit.files import replacing
+from recokit.files import refuse_folder, replacing
 from recokit.logs.ids import without_formulas
 from recokit.logs.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, Source, is_url
 from recokit.logs.tables import BATCH_ROWS, Table
@@ -28,8 +28,7 @@ def write_recommendations(batches: Iterable[Batch], destination: str | Path, tab
     path = Path(destination).expanduser()
     if _suffix(path) not in (*_SEPARATORS, *JSON_SUFFIXES[:2], *PARQUET_SUFFIXES):
         raise RecokitError(f"cannot write {path}: end its name in .csv, .tsv, .parquet or .jsonl")
-    if path.is_dir():
-        raise RecokitError(f"cannot write {path}, which is a folder: name a file")
+    refuse_folder(path)
     if path.is_file() and path.stat().st_size:
         _refuse_other_data(path)
     with replacing(path) as draft:

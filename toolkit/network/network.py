@@ -1,7 +1,6 @@
 """The first stage: item vectors, an encoder and a head."""
 
 from pathlib import Path
-from threading import Lock
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from recokit.backend import tf
 from recokit.contracts import Encoder
 from recokit.errors import RecokitError
 from recokit.network.groups import gather, groups, scatter
-from recokit.network.lite import Program
+from recokit.network.programs import Graph, Lite
 from recokit.network.tower import Tower
 from recokit.search import ExactSearch
 from recokit.settings import NetworkConfig
@@ -23,18 +22,17 @@ class Network:
         self.vectors = self.tower.head.items(vectors).numpy()  # [items, width + 1]; the last column is the bias
         self.inertia = np.zeros((len(vectors), 1), np.float32)  # Adagrad's sums, for a later fit to go on from
         self._directions: ExactSearch | None = None
-        self._program: Program | None = None
-        self._compiling = Lock()
+        self.lite: Lite | None = None
+        self._graph = Graph(self.tower)
 
-    @property
-    def program(self) -> Program:
-        with self._compiling:
-            self._program = self._program or Program.compile(self.tower, self.config.max_clicks)
-            return self._program
+    def compile(self) -> None:
+        """Speed `encode` up until the tower's weights change. It takes a second, so training does without."""
+        self.lite = self.lite or Lite.compile(self.tower, self.config.max_clicks)
 
     def encode(self, clicks: Ints, offsets: Ints) -> tuple[Floats, Floats]:
         """(queries [sessions, width + 1], boosts [clicks]). An empty session's query is zero."""
-        queries, program = np.zeros((len(offsets) - 1, self.config.width + 1), np.float32), self.program
+        program = self.lite or self._graph
+        queries = np.zeros((len(offsets) - 1, self.config.width + 1), np.float32)
         boosts = np.zeros(len(clicks) * self.tower.head.copies, np.float32)
         for group in groups(offsets):
             scatter(program(*gather(self.vectors, clicks, offsets, group)), offsets, group, queries, boosts)
@@ -54,7 +52,7 @@ class Network:
 
     def assign(self, weights: list[Floats]) -> None:
         if not all(map(np.array_equal, weights[2:], self.tower.get_weights())):
-            self._program = None
+            self.lite = None
         self.tower.set_weights(weights[2:])
         self.vectors, self.inertia, self._directions = weights[0], weights[1], None
 
@@ -71,7 +69,7 @@ class Network:
     def save(self, path: Path) -> None:
         np.savez(path, *self.weights())
         # Compiling holds the interpreter's lock, which would stall a server that is swapping this model in.
-        path.with_suffix(".tflite").write_bytes(self.program.flatbuffer)
+        path.with_suffix(".tflite").write_bytes(self.lite.flatbuffer if self.lite else b"")
 
     @classmethod
     def load(cls, path: Path, config: NetworkConfig, encoder: Encoder) -> "Network":
@@ -83,5 +81,6 @@ class Network:
                 raise RecokitError(
                     f"the saved weights do not fit {encoder!r}: install the version that trained them, or retrain"
                 ) from error
-        network._program = Program(network.tower, path.with_suffix(".tflite").read_bytes())
+        if flatbuffer := path.with_suffix(".tflite").read_bytes():
+            network.lite = Lite(flatbuffer)
         return network

@@ -1,4 +1,4 @@
-"""The compiled encoder gives what the trained one gives."""
+"""As a graph and compiled, the encoder gives what its Keras layers give."""
 
 from itertools import pairwise
 
@@ -30,12 +30,16 @@ def test_ragged_sessions_encode_as_each_does_alone_in_keras(encoder, head, compi
     network = Network(config, encoder, rng.standard_normal((50, 9), np.float32), 0)
     offsets = offsets_of(np.append(rng.integers(6, size=150), [32, 17]))
     clicks = rng.integers(50, size=offsets[-1], dtype=np.int32)
-    network.encode(clicks, offsets)  # new weights must replace what this compiled
+    network.encode(clicks, offsets)
+    network.compile()  # new weights must reach the graph that was traced, and replace what this compiled
     network.assign([each + 0.1 * rng.standard_normal(each.shape, np.float32) for each in network.weights()])
+    drafted = network.encode(clicks, offsets)
+    network.compile()
     network.save(tmp_path / "network.npz")
     loaded = Network.load(tmp_path / "network.npz", config, encoder)
     queries, boosts = loaded.encode(clicks, offsets)
-    assert bool(loaded.program.flatbuffer) == compiles
+    assert bool(loaded.lite) == compiles
+    assert drafted[0] == pytest.approx(queries, abs=1e-4)
     for session, (start, end) in list(enumerate(pairwise(offsets)))[1::5]:
         if start == end:
             assert not queries[session].any()

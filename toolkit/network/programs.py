@@ -1,4 +1,4 @@
-"""Runs a trained tower with TensorFlow Lite, which takes any shape and starts a call ten times faster than a graph."""
+"""Two ways to run a tower, from (rows [sessions, clicks], their items) to [sessions, query and boosts]."""
 
 import warnings
 from contextlib import suppress
@@ -14,32 +14,37 @@ from recokit.network.tower import Tower
 warnings.filterwarnings("ignore", r"\s*Warning: tf\.lite\.Interpreter is deprecated")
 
 
-class Program:
-    """From (rows [sessions, clicks], their items) to [sessions, query and boosts], with the weights of this moment.
+class Graph:
+    """Runs any tower, and follows its weights as they change."""
 
-    `flatbuffer` is empty for an encoder that Lite cannot run, which runs as a graph instead.
-    """
-
-    def __init__(self, tower: Tower, flatbuffer: bytes) -> None:
-        self.flatbuffer = flatbuffer
-        self._graph = None if flatbuffer else _trace(tower, None)
-        with silenced():  # a process's first interpreter announces itself
-            self._idle = [_Interpreter(flatbuffer)] if flatbuffer else []  # each serves one thread at a time
-
-    @classmethod
-    def compile(cls, tower: Tower, max_clicks: int) -> "Program":
-        # Lite runs a recurrent layer only if the number of sessions is fixed.
-        for sessions in (None, 1):
-            graph = _trace(tower, sessions)
-            with silenced(), suppress(Exception):  # the converter's errors have no public class
-                program = cls(tower, tf.lite.TFLiteConverter.from_concrete_functions([graph], tf.Module()).convert())
-                if all(program._agrees(tower, clicks) for clicks in (1, max_clicks)):
-                    return program
-        return cls(tower, b"")
+    def __init__(self, tower: Tower) -> None:
+        self._function = tf.function(lambda *inputs: _joined(tower, *inputs), _inputs(tower, None), autograph=False)
 
     def __call__(self, rows: Ints, items: Floats) -> Floats:
-        if self._graph:
-            return np.asarray(self._graph(tf.constant(rows), tf.constant(items)))
+        return np.asarray(self._function(tf.constant(rows), tf.constant(items)))
+
+
+class Lite:
+    """TensorFlow Lite starts a call ten times faster than a graph does, but keeps the weights of one moment."""
+
+    def __init__(self, flatbuffer: bytes) -> None:
+        self.flatbuffer = flatbuffer
+        with silenced():  # a process's first interpreter announces itself
+            self._idle = [_Interpreter(flatbuffer)]  # each serves one thread at a time
+
+    @classmethod
+    def compile(cls, tower: Tower, max_clicks: int) -> "Lite | None":
+        """None for a tower that Lite cannot run."""
+        # Lite runs a recurrent layer only if the number of sessions is fixed.
+        for sessions in (None, 1):
+            graph = _frozen(tower, sessions)
+            with silenced(), suppress(Exception):  # the converter's errors have no public class
+                lite = cls(tf.lite.TFLiteConverter.from_concrete_functions([graph], tf.Module()).convert())
+                if all(lite._agrees(tower, clicks) for clicks in (1, max_clicks)):
+                    return lite
+        return None
+
+    def __call__(self, rows: Ints, items: Floats) -> Floats:
         try:
             interpreter = self._idle.pop()
         except IndexError:
@@ -84,13 +89,15 @@ def _joined(tower: Tower, rows: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
     return tf.concat([query, boosts], axis=1) if tower.head.copies else query
 
 
-def _trace(tower: Tower, sessions: int | None) -> Any:
+def _inputs(tower: Tower, sessions: int | None) -> list[tf.TensorSpec]:
+    return [tf.TensorSpec([sessions, None], tf.int32), tf.TensorSpec([sessions, None, tower.width + 1])]
+
+
+def _frozen(tower: Tower, sessions: int | None) -> Any:
     values = [(variable, variable.numpy()) for variable in tower.variables]
 
     def frozen(rows: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
         with keras.StatelessScope([(variable, tf.constant(value)) for variable, value in values]):
             return _joined(tower, rows, items)
 
-    return tf.function(frozen, autograph=False).get_concrete_function(
-        tf.TensorSpec([sessions, None], tf.int32), tf.TensorSpec([sessions, None, tower.width + 1])
-    )
+    return tf.function(frozen, autograph=False).get_concrete_function(*_inputs(tower, sessions))
