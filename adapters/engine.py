@@ -1,7 +1,6 @@
 """Records in, answers out, and each click into the state exactly once. Kafka and JSON lines both run on this."""
 
 import heapq
-import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,8 +10,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from recokit.adapters.clicks import Click, ClickFormat, Record, Source
+from recokit.adapters.clicks import Click, ClickFormat, Record
 from recokit.adapters.live import MAX_K, Live
+from recokit.adapters.messages import Answer, DeadLetter, Scored
 from recokit.adapters.metrics import StreamMetrics
 from recokit.adapters.state import Learned, Position, State
 from recokit.adapters.visits import Visit
@@ -20,31 +20,10 @@ from recokit.errors import RecokitError
 from recokit.filters import Filters
 from recokit.recommender import Recommender
 
-log = logging.getLogger("recokit")
-
 BATCH_RECORDS = 500
 PURGE_SECONDS = 5.0
 _PAYLOAD_BYTES = 1000
 _encode = msgspec.json.Encoder().encode
-
-
-class Scored(msgspec.Struct, gc=False):
-    item_id: str
-    score: float
-
-
-class Answer(msgspec.Struct, gc=False):
-    session_id: str
-    item_id: str
-    recommendations: list[Scored]
-    model: str
-    source: Source
-
-
-class DeadLetter(msgspec.Struct):
-    source: Source
-    reason: str
-    payload: str
 
 
 class Read(NamedTuple):
@@ -198,20 +177,3 @@ class Engine:
 
 def _earliest(clicks: Iterable[Click], default: float | None) -> float | None:
     return min((click.time for click in clicks if click.item is not None), default=default)
-
-
-class BadRecordLog:
-    """Logs the first few bad records of each minute, for a stream with no dead-letter topic."""
-
-    _PER_MINUTE = 10
-
-    def __init__(self) -> None:
-        self._since, self._count = time.monotonic(), 0
-
-    def write(self, place: str, reason: str) -> None:
-        if time.monotonic() - self._since > 60:
-            self._since, self._count = time.monotonic(), 0
-        self._count += 1
-        if self._count <= self._PER_MINUTE:
-            more = " (further bad records this minute are only counted)" if self._count == self._PER_MINUTE else ""
-            log.warning("Skipped %s: %s%s", place, reason, more)

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 from kafka.errors import KafkaError, KafkaTimeoutError
 
-from recokit.adapters.engine import BadRecordLog, Batch
+from recokit.adapters.engine import Batch
 from recokit.adapters.kafka_options import KafkaOptions
+from recokit.adapters.messages import BadRecordLog
 from recokit.errors import RecokitError
 
 _ACKNOWLEDGE_SECONDS = 10.0

@@ -16,7 +16,8 @@ from typing import BinaryIO
 
 from recokit.adapters.clicks import MAX_RECORD_BYTES, Record, Source
 from recokit.adapters.database import fatal_database_errors
-from recokit.adapters.engine import BATCH_RECORDS, PURGE_SECONDS, BadRecordLog, Batch, Engine, Read
+from recokit.adapters.engine import BATCH_RECORDS, PURGE_SECONDS, Batch, Engine, Read
+from recokit.adapters.messages import BadRecordLog
 from recokit.adapters.state import DEFAULT_GROUP, Position, PositionMovedError, State
 from recokit.errors import RecokitError
 

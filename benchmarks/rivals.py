@@ -30,3 +30,21 @@ def measure(data, work):
         printed = subprocess.run(command, cwd=work, check=True, stdout=subprocess.PIPE, text=True).stdout
         figures[peer] = json.loads(printed.splitlines()[-1])
     return figures
+
+
+def ratios(trained, called, peers):
+    """How many times faster recokit is than the best peer at each thing."""
+
+    def theirs(figure):
+        return [value for peer in peers.values() for name, value in peer.items() if name.startswith(figure)]
+
+    return {
+        model: {
+            "whole training, against one epoch of RecBole": peers["recbole_sasrec"]["epoch_seconds"] / ours["seconds"],
+            "training clicks": ours["training_clicks_per_second"] / max(theirs("training_clicks_per_second")),
+            "one call": min(theirs("call_ms")) / called[model]["call_ms"]["median"],
+            "batches": called[model]["batch_sessions_per_second"] / max(theirs("batch_sessions_per_second")),
+        }
+        for model, ours in trained.items()
+        if model in called
+    }

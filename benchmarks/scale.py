@@ -3,13 +3,11 @@
 One epoch with few negatives keeps the run short; memory does not depend on either.
 """
 
-import json
-import resource
-import sys
 from time import perf_counter
 
 import calls
 from generated import generated_log
+from processes import peak_megabytes
 
 import recokit
 from recokit.answers import locate
@@ -17,13 +15,13 @@ from recokit.search import ExactSearch
 
 
 def measure(clicks, items):
-    train, test = generated_log(clicks, items).split(newest=2000)
+    train, test = generated_log(clicks, items, seed=1).split(newest=2000)
     model = recokit.Recommender(embedder={"epochs": 1}, training={"epochs": 1, "negatives": 256}).fit(train)
     figures = {
         "items": len(model.item_ids),
         "train_seconds": model.report["seconds"],
         "training_clicks_per_second": model.report["curve"][0]["clicks_per_second"],
-        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "megabytes": peak_megabytes(),
         "P@20": model.evaluate(test)["P@20"],
     }
     pipeline = model._pipeline
@@ -39,7 +37,3 @@ def measure(clicks, items):
     hits = (found["exact"][:, :, None] == found["scann"][:, None]).any(axis=2)
     figures |= {"recall@20": float(hits[:, :20].mean()), "recall@64": float(hits.mean())}
     return figures | calls.measure(model, test)
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(*map(int, sys.argv[1:]))))

@@ -1,9 +1,4 @@
-"""Throughput and latency of `recokit serve`, with the load on the same machine.
-
-    python benchmarks/serve.py MODEL [DATA]
-
-Each request is a prefix of one of Diginetica's test sessions.
-"""
+"""Throughput and latency of `recokit serve`, with the load on the same machine. A request is a session's prefix."""
 
 import json
 import random
@@ -17,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from itertools import cycle
 from pathlib import Path
 
-from stream import command_line, percentiles, real_sessions
+from stream import percentiles
 
 CONNECTIONS = 64
 
@@ -78,8 +73,7 @@ def _port(log: Iterable[str]) -> int:
     raise RuntimeError(f"the server did not start: {line}")
 
 
-def measure(model_folder: str | Path, data_folder: str | Path) -> dict[str, float]:
-    sessions = real_sessions(data_folder)
+def measure(model_folder: str | Path, sessions: list[list[str]]) -> dict[str, float]:
     command = [sys.executable, "-m", "recokit.cli", "serve", str(model_folder), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -92,8 +86,3 @@ def measure(model_folder: str | Path, data_folder: str | Path) -> dict[str, floa
         finally:
             server.terminate()
     return results
-
-
-if __name__ == "__main__":
-    arguments = command_line(__doc__).parse_args()
-    print(json.dumps(measure(arguments.model, arguments.data), indent=2))

@@ -1,13 +1,9 @@
 """Throughput, latency and memory of `recokit stream`, beside a bare consume-produce loop.
 
-    python benchmarks/stream.py MODEL [DATA] [--memory]
-
-Diginetica's test sessions go through the test broker, which runs in this process with the load.
+Sessions go through the test broker, which runs in this process with the load.
 The state is SQLite on disk.
 """
 
-import argparse
-import json
 import os
 import subprocess
 import sys
@@ -23,7 +19,6 @@ import msgspec
 import numpy as np
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-import recokit
 from recokit.adapters.clicks import Source
 
 PARTITIONS = 4
@@ -52,10 +47,6 @@ while True:
 
 class Answer(msgspec.Struct):
     source: Source
-
-
-def real_sessions(data_folder: str | Path) -> list[list[str]]:
-    return list(recokit.read_sessions(Path(data_folder) / "diginetica/test.csv.gz"))
 
 
 def percentiles(seconds: list[float]) -> dict[str, float]:
@@ -140,19 +131,9 @@ def running(
     with ExitStack() as stack:
         shop, folder = Shop(sessions), Path(stack.enter_context(tempfile.TemporaryDirectory(dir=".")))
         stack.callback(shop.consumer.close)
-        command = [
-            *(
-                "-m",
-                "recokit.cli",
-                "stream",
-                str(model_folder),
-                "--bootstrap-servers",
-                shop.servers,
-                "--from-beginning",
-            ),
-            *("--input-topic", "clicks", "--output-topic", "answers", "--kafka", "api_version=2.3"),
-            *("--state", f"sqlite:///{folder}/state.db", *flags),
-        ]
+        kafka = ["--bootstrap-servers", shop.servers, "--from-beginning", "--kafka", "api_version=2.3"]
+        places = ["--input-topic", "clicks", "--output-topic", "answers", "--state", f"sqlite:///{folder}/state.db"]
+        command = ["-m", "recokit.cli", "stream", str(model_folder), *kafka, *places, *flags]
         worker = subprocess.Popen([sys.executable, *(command if model_folder else ["-c", BARE_LOOP, shop.servers])])
         stack.callback(worker.wait)
         stack.callback(worker.terminate)
@@ -160,35 +141,21 @@ def running(
         yield shop, worker.pid, folder
 
 
-def measure(model_folder: str | Path, data_folder: str | Path) -> dict[str, dict[str, float]]:
-    sessions, results = real_sessions(data_folder), {}
+def measure(model_folder: str | Path, sessions: list[list[str]]) -> dict[str, dict[str, float]]:
+    results = {}
     for name, model, flags in (("bare", None, ()), ("stream", model_folder, ()), ("learn", model_folder, ("--learn",))):
         with running(model, sessions, *flags) as (shop, _, _):
             results[name] = shop.pace(rate=1000, seconds=10) | {"clicks_per_second": shop.flood(50_000)}
     return results
 
 
-def measure_memory(model_folder: str | Path, data_folder: str | Path) -> dict[str, list[int]]:
+def measure_memory(model_folder: str | Path, sessions: list[list[str]]) -> dict[str, list[int]]:
     """Megabytes after each tenth of a million clicks. Linux only."""
     resident, state = [], []
-    with running(model_folder, real_sessions(data_folder)) as (shop, process, folder):
+    with running(model_folder, sessions) as (shop, process, folder):
         for _ in range(10):
             shop.flood(100_000)
             pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
             resident.append(pages * os.sysconf("SC_PAGE_SIZE") // 10**6)
             state.append(sum(file.stat().st_size for file in folder.iterdir()) // 10**6)
     return {"resident_mb": resident, "state_mb": state}
-
-
-def command_line(description: str | None) -> argparse.ArgumentParser:
-    parser, data = argparse.ArgumentParser(description=description), os.environ.get("RECOKIT_DATA")
-    parser.add_argument("model", help="a model trained on Diginetica")
-    parser.add_argument("data", nargs="?" if data else None, default=data, help="holds diginetica/; or RECOKIT_DATA")
-    return parser
-
-
-if __name__ == "__main__":
-    parser = command_line(__doc__)
-    parser.add_argument("--memory", action="store_true", help="watch memory over a million clicks instead")
-    arguments = parser.parse_args()
-    print(json.dumps((measure_memory if arguments.memory else measure)(arguments.model, arguments.data), indent=2))

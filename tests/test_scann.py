@@ -5,16 +5,18 @@ import pytest
 
 pytest.importorskip("scann", reason="ScaNN has wheels for Linux only")
 
-from recokit.plugins.retrievers.scann import ScaNN
+from recokit.plugins.retrievers import scann
 
 
-@pytest.fixture(scope="module")
-def indexed():
+@pytest.fixture(scope="module", params=[scann.CROWDED, 0], ids=["plain", "crowded"])
+def indexed(request):
     rng = np.random.default_rng(0)
     points = rng.standard_normal((300, 33))[rng.integers(300, size=23_000)] + 0.6 * rng.standard_normal((23_000, 33))
     points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
-    vectors, queries, retriever = points[:20_000], points[20_000:], ScaNN()
-    retriever.index(vectors, queries[:2000], 20)
+    vectors, queries, retriever = points[:20_000], points[20_000:], scann.ScaNN()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scann, "CROWDED", request.param)
+        retriever.index(vectors, queries[:2000], 20)
     return retriever, vectors, queries[2000:]
 
 
@@ -26,11 +28,14 @@ def recall(found, vectors, queries, allowed=True):
 def test_the_recorded_recall_holds_on_new_queries_after_loading(indexed, tmp_path):
     retriever, vectors, queries = indexed
     retriever.save(tmp_path)
-    loaded = ScaNN()
+    loaded = scann.ScaNN()
     loaded.load(tmp_path, vectors)
     assert loaded.tuning["leaves"] < loaded.tuning["all_leaves"] / 4
     assert loaded.tuning["recall"] >= 0.99
-    assert recall(loaded.search(queries, 20), vectors, queries) == pytest.approx(loaded.tuning["recall"], abs=0.005)
+    found = loaded.search(queries, 20)
+    assert (found == retriever.search(queries, 20)).all()
+    assert np.diff(np.sort(found)).all()  # an item in two leaves comes once
+    assert recall(found, vectors, queries) == pytest.approx(loaded.tuning["recall"], abs=0.005)
 
 
 @pytest.mark.parametrize("share", [0.9, 0.1, 0.001])

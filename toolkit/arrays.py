@@ -28,3 +28,8 @@ def padded(values: Ints, starts: Ints, lengths: Ints, width: int) -> Ints:
     table = np.full((len(starts), width), -1, np.int32)
     table[np.arange(width) < lengths[:, None]] = values[ranges(starts, lengths)]
     return table
+
+
+def norms(vectors: Floats) -> Floats:
+    """Each row's length, and never zero. Unlike `np.linalg.norm`, it makes no copy of the table."""
+    return np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), np.float32(1e-12))  # type: ignore[no-any-return]

@@ -11,11 +11,12 @@ from recokit.catalogue import Catalogue
 from recokit.checkpoint import Checkpoint
 from recokit.counts import Counts
 from recokit.errors import RecokitError
-from recokit.evaluation import metrics, popular_ranks, sentence
+from recokit.metrics import metrics, sentence
 from recokit.pipeline import Pipeline
 from recokit.recipe import Recipe
 from recokit.second_stage import divided, fit_reranker
 from recokit.sessions import Sessions
+from recokit.validation import popular_ranks
 
 log = logging.getLogger("recokit")
 
@@ -44,7 +45,7 @@ def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None
     build_index(pipeline, older)
     ranks = fit_reranker(pipeline, fitted, judged)
     if judged.examples:
-        report["validation"] = validation({"popularity": popular_ranks(counts, judged), "model": ranks})
+        report["validation"] = validation_report({"popularity": popular_ranks(counts, judged), "model": ranks})
     else:
         log.info("The log is too small to hold sessions out, so nothing was validated")
     absorb(pipeline, held, "newest sessions")
@@ -52,7 +53,7 @@ def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None
     return pipeline, report
 
 
-def validation(ranks: dict[str, Ints]) -> Report:
+def validation_report(ranks: dict[str, Ints]) -> Report:
     log.info("Validation: %s; popularity gets %s", sentence(ranks["model"]), sentence(ranks["popularity"]))
     return {"examples": len(ranks["model"]), **{name: metrics(each) for name, each in ranks.items()}}
 

@@ -32,10 +32,18 @@ class ExactSearch:
             rows = np.flatnonzero(allowed).astype(np.int32)
             return rows[ExactSearch(self.vectors[rows])(queries, count)]
         size = max(64, SCORES_AT_ONCE // max(1, len(self.vectors)))
-        for first in range(0, len(queries) * bool(count), size):
+        for first in range(0, len(queries), size):
             scores = np.asarray(tf.matmul(queries[first : first + size], self._columns))
-            _select(scores, np.ones(0, np.bool_) if allowed is None else allowed, best[first : first + size])
+            best[first : first + size] = highest(scores, count, allowed)
         return best
+
+
+def highest(scores: Floats, count: int, allowed: Mask | None) -> Ints:
+    """[queries, count]: the allowed columns of `scores` [queries, items], best first."""
+    best = np.zeros((len(scores), count), np.int32)
+    if count:
+        _select(scores, np.ones(0, np.bool_) if allowed is None else allowed, best)
+    return best
 
 
 @njit(cache=True, nogil=True)

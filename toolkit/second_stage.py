@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from recokit.arrays import Ints
-from recokit.evaluation import BATCH, held_out_ranks, ranks_in, sentence, standing
+from recokit.metrics import sentence, standing
 from recokit.parallel import side_by_side
 from recokit.pipeline import Pipeline
 from recokit.sessions import Sessions
 from recokit.shortlist import Shortlist
+from recokit.validation import BATCH, held_out_ranks, ranks_in
 
 log = logging.getLogger("recokit")
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from recokit.arrays import Ints, ranges
 from recokit.errors import RecokitError
-from recokit.evaluation import held_out_ranks, metrics, popular_ranks, sentence, standing
-from recokit.fitting import Report, absorb, build_index, hold_out, validation
+from recokit.fitting import Report, absorb, build_index, hold_out, validation_report
+from recokit.metrics import metrics, sentence, standing
 from recokit.pipeline import Pipeline
 from recokit.sessions import Sessions
+from recokit.validation import held_out_ranks, popular_ranks
 
 GATE_EXAMPLES = 5000
 COLLAPSE = 0.5  # of the P@20 that the old model had on its own validation
@@ -47,7 +48,7 @@ def warm_start(old: Pipeline, old_report: Report, sessions: Sessions) -> tuple[P
         "sessions": old_report["sessions"] + len(sessions),
         "examples": old_report["examples"] + sessions.examples,
         "curve": [],
-        "validation": validation(ranks),
+        "validation": validation_report(ranks),
     }
     absorb(new, held, "newest sessions")
     build_index(new, sessions)

@@ -20,6 +20,10 @@ with silenced():
 FEWEST_FOR_TREE = 10_000  # below this, scoring every item is as fast
 # ScaNN restarts any cluster that has less than `min_partition_size` of the sample, so that must be far below the mean.
 CLUSTERING = {"spherical": True, "min_partition_size": 2, "training_iterations": 6}
+# From this many items the codes outgrow the processor's cache, and reading them is most of a search. Each item then
+# goes into a second leaf (SOAR), so that far fewer leaves are read, and gets a shorter code.
+CROWDED = 250_000
+SPILLING = {"soar_lambda": 4.0, "overretrieve_factor": 1.2, "quantize_centroids": True}
 MOST_OVERSAMPLING = 16  # a mask that needs more is searched exactly
 
 
@@ -33,7 +37,7 @@ class ScaNNConfig(Config):
 class ScaNN(Retriever):
     """Searches the nearest clusters with 4-bit codes, then scores the best of those exactly.
 
-    `tuning` records the leaves and rescored items that were chosen, and the recall measured on other queries.
+    `tuning` records the leaves and rescored items that were chosen, and their recall.
     """
 
     config: ScaNNConfig
@@ -42,25 +46,15 @@ class ScaNN(Retriever):
     def index(self, vectors: Floats, queries: Floats, count: int) -> None:
         self._exact = ExactSearch(vectors)
         leaves = round(3 * len(vectors) ** 0.5) if len(vectors) >= FEWEST_FOR_TREE else 0
-        builder = scann_ops_pybind.builder(vectors, count, "dot_product")
-        if leaves:
-            builder = builder.tree(leaves, leaves, training_sample_size=40 * leaves, **CLUSTERING)
-            builder = builder.score_ah(2, 0.2, training_sample_size=10_000, training_iterations=5).reorder(count)
-        else:
-            builder = builder.score_brute_force()
-        with silenced():
-            self._searcher = builder.build()
+        self._searcher = _build(vectors, count, leaves)
         self.tuning = {"count": count, "all_leaves": leaves, "leaves": leaves, "rescored": len(vectors)}
-        truth = self._exact(queries, min(count, self.config.top))
-        half = len(queries) // 2
+        truth, half = self._exact(queries, min(count, self.config.top)), len(queries) // 2
         if leaves and half:
             self._tune(queries[:half], truth[:half])
-        self.tuning["recall"] = self._recall(queries[half:], truth[half:])
-        while self.tuning["recall"] < self.config.recall and self.tuning["leaves"] < leaves:  # the margin was too thin
-            self.tuning["leaves"] = min(leaves, ceil(1.2 * self.tuning["leaves"]))
-            self.tuning["rescored"] = ceil(1.2 * self.tuning["rescored"])
-            self.tuning["recall"] = self._recall(queries[half:], truth[half:])
-        logging.getLogger("recokit").info("ScaNN index: recall %.4f against exact search", self.tuning["recall"])
+        # Other queries check the choice, and widen it if its margin was too thin.
+        self.tuning["recall"] = self._widen(["leaves", "rescored"], self.config.recall, queries[half:], truth[half:])
+        if leaves:
+            logging.getLogger("recokit").info("ScaNN index: recall %.4f against exact search", self.tuning["recall"])
 
     def search(self, queries: Floats, count: int, allowed: Mask | None = None) -> Ints:
         if allowed is None:
@@ -104,16 +98,28 @@ class ScaNN(Retriever):
     def _tune(self, queries: Floats, truth: Ints) -> None:
         """Each of the two approximations may cost a share of the misses; the rest is a margin for new queries."""
         misses, count = 1 - self.config.recall, self.tuning["count"]
-        for knob, least, share in (("leaves", 4, 0.55), ("rescored", count, 0.7)):
-            most = self.tuning[knob]
-            if knob == "leaves":
-                self.tuning["rescored"] = 16 * count
-            else:
-                most = len(self._exact.vectors)
-            self.tuning[knob] = least
-            while self.tuning[knob] < most and self._recall(queries, truth) < 1 - share * misses:
-                self.tuning[knob] = min(most, ceil(1.2 * self.tuning[knob]))
+        self.tuning |= {"leaves": 4, "rescored": max(16 * count, len(self._exact.vectors) // 500)}
+        self._widen(["leaves"], 1 - 0.55 * misses, queries, truth)
+        self.tuning["rescored"] = count
+        self._widen(["rescored"], 1 - 0.7 * misses, queries, truth)
 
-    def _recall(self, queries: Floats, truth: Ints) -> float:
-        found = self._approximate(queries, self.tuning["count"])
-        return float((found[:, :, None] == truth[:, None]).sum() / truth.size) if truth.size else 1.0
+    def _widen(self, knobs: list[str], goal: float, queries: Floats, truth: Ints) -> float:
+        """Raise the knobs until the recall reaches the goal, and return it."""
+        most = {"leaves": self.tuning["all_leaves"], "rescored": len(self._exact.vectors)}
+        while True:
+            found = self._approximate(queries, self.tuning["count"])
+            recall = float((found[:, :, None] == truth[:, None]).sum() / truth.size) if truth.size else 1.0
+            if recall >= goal or all(self.tuning[knob] >= most[knob] for knob in knobs):
+                return recall
+            self.tuning |= {knob: min(most[knob], ceil(1.2 * self.tuning[knob])) for knob in knobs}
+
+
+def _build(vectors: Floats, count: int, leaves: int) -> Any:
+    builder, crowded = scann_ops_pybind.builder(vectors, count, "dot_product"), len(vectors) >= CROWDED
+    if leaves:
+        builder.tree(leaves, leaves, training_sample_size=40 * leaves, **CLUSTERING, **(SPILLING if crowded else {}))
+        builder.score_ah(3 if crowded else 2, 0.2, training_sample_size=10_000, training_iterations=5).reorder(count)
+    else:
+        builder.score_brute_force()
+    with silenced():
+        return builder.build()

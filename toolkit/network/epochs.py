@@ -10,13 +10,14 @@ import numpy as np
 from recokit.arrays import Floats, Ints
 from recokit.checkpoint import Checkpoint
 from recokit.cluster import is_chief
-from recokit.evaluation import held_out_ranks, merit, metrics, sentence, standing
+from recokit.metrics import merit, metrics, sentence, standing
 from recokit.network.distribute import strategy
 from recokit.network.network import Network
 from recokit.network.starting import first_vectors
 from recokit.network.trainer import Trainer
 from recokit.pipeline import Pipeline
 from recokit.sessions import Sessions
+from recokit.validation import held_out_ranks
 
 log = logging.getLogger("recokit")
 

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from recokit.arrays import Floats, Ints, Mask
-from recokit.backend import tf
+from recokit.arrays import Floats, Ints, Mask, norms
 from recokit.contracts import Encoder
 from recokit.errors import RecokitError
 from recokit.network.groups import gather, groups, scatter
 from recokit.network.programs import Graph, Lite
 from recokit.network.tower import Tower
-from recokit.search import ExactSearch
+from recokit.search import highest
 from recokit.settings import NetworkConfig
 
 
@@ -21,7 +20,7 @@ class Network:
         self.tower = Tower(config, encoder, seed)
         self.vectors = self.tower.head.items(vectors).numpy()  # [items, width + 1]; the last column is the bias
         self.inertia = np.zeros((len(vectors), 1), np.float32)  # Adagrad's sums, for a later fit to go on from
-        self._directions: ExactSearch | None = None
+        self._norms: Floats | None = None
         self.lite: Lite | None = None
         self._graph = Graph(self.tower)
 
@@ -40,12 +39,13 @@ class Network:
 
     def neighbours(self, row: int, count: int, allowed: Mask | None) -> tuple[Ints, Floats]:
         """(rows, cosines), each [1, at most count]."""
-        if self._directions is None:
-            self._directions = ExactSearch(tf.math.l2_normalize(self.vectors[:, :-1], axis=-1).numpy())
-        search, allowed = self._directions, None if allowed is None else allowed[: len(self.vectors)]
-        count = min(count, len(self.vectors) if allowed is None else int(np.count_nonzero(allowed)))
-        rows = search(search.vectors[row : row + 1], count, allowed)
-        return rows, search.vectors[rows] @ search.vectors[row]
+        vectors, allowed = self.vectors[:, :-1], None if allowed is None else allowed[: len(self.vectors)]
+        if self._norms is None:
+            self._norms = norms(vectors)
+        cosines = vectors @ (vectors[row] / self._norms[row]) / self._norms
+        count = min(count, len(vectors) if allowed is None else int(np.count_nonzero(allowed)))
+        rows = highest(cosines[None], count, allowed)
+        return rows, cosines[rows]
 
     def weights(self) -> list[Floats]:
         return [self.vectors, self.inertia, *self.tower.get_weights()]
@@ -54,7 +54,7 @@ class Network:
         if not all(map(np.array_equal, weights[2:], self.tower.get_weights())):
             self.lite = None
         self.tower.set_weights(weights[2:])
-        self.vectors, self.inertia, self._directions = weights[0], weights[1], None
+        self.vectors, self.inertia, self._norms = weights[0], weights[1], None
 
     def grow(self, vectors: Floats) -> None:
         """Add rows for new items."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recokit.arrays import Floats
+from recokit.arrays import Floats, norms
 from recokit.errors import RecokitError
 from recokit.recipe import Recipe
 from recokit.sessions import Sessions
@@ -34,5 +34,4 @@ def grown_vectors(vectors: Floats, sessions: Sessions, seed: int) -> Floats:
 
 
 def _unit(vectors: Floats) -> Floats:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    return vectors / np.maximum(lengths, np.float32(1e-12))  # type: ignore[no-any-return]
+    return vectors / norms(vectors)[:, None]

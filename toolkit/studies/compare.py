@@ -9,7 +9,8 @@ import numpy as np
 
 from recokit.arrays import Floats
 from recokit.errors import RecokitError
-from recokit.evaluation import Outcome, gains, require_examples, score
+from recokit.evaluation import Outcome, require_examples, score
+from recokit.metrics import gains
 from recokit.recommender import Recommender
 from recokit.sessions import Sessions
 from recokit.settings import Settings, merge

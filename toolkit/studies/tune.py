@@ -14,9 +14,10 @@ from sqlalchemy import URL
 from recokit.config import Tune
 from recokit.contracts import KINDS
 from recokit.errors import RecokitError
-from recokit.evaluation import merit, score, sentence
+from recokit.evaluation import score
 from recokit.files import replacing
 from recokit.fitting import hold_out
+from recokit.metrics import merit, sentence
 from recokit.recipe import Recipe
 from recokit.recommender import Recommender
 from recokit.sessions import Sessions
