@@ -48,13 +48,19 @@ def recommend(
     recommender = load(model)
     if source and output:
         sessions = reader.read(source, recommender.reading)
+        _warn_of_unknown(recommender, sessions.item_ids)
         rows = write_recommendations(_answers(recommender, sessions, options), output, output_table)
         log.info("Wrote %s recommendations for %s sessions", f"{rows:,}", f"{len(sessions):,}")
         return
-    if unknown := [item for item in items or () if item not in recommender]:
-        log.warning("The model does not know %s", ", ".join(map(repr, unknown[:5])))
+    _warn_of_unknown(recommender, items or [])
     found = (recommender.explain if explain else recommender.recommend)(items or [], **options)  # type: ignore[arg-type]
     _show(found, explain, as_json)
+
+
+def _warn_of_unknown(model: "Recommender", items: list[str]) -> None:
+    if unknown := [item for item in items if item not in model]:
+        more = f" and {len(unknown) - 5:,} more of the {len(items):,} items" if len(unknown) > 5 else ""
+        log.warning("The model does not know %s%s", ", ".join(map(repr, unknown[:5])), more)
 
 
 def _answers(model: "Recommender", sessions: "Sessions", options: dict[str, Any]) -> Iterator[Any]:

@@ -67,6 +67,11 @@ def test_the_commands_give_what_python_gives(run, model, model_folder, later_sho
     assert written == [item for answer in model.recommend_batch(later_shop, 2) for item, _ in answer]
 
 
+def test_scoring_a_log_of_other_ids_says_so(run, write_log, model_folder, caplog):
+    run("recommend", model_folder, "--input", write_log([["green tent", *"abcdefg"]]), "--output", "answers.csv")
+    assert "does not know 'a', 'b', 'c', 'd', 'e' and 2 more of the 8 items" in caplog.text
+
+
 def test_a_warm_start_replaces_the_model_and_rollback_brings_it_back(run, write_log):
     run("train", write_log(planted(300)), "--preset", "session-knn")
     run("train", write_log([["new", "item-1"], *planted(200, seed=1)], "later.csv"), "--from", "model")
