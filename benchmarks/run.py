@@ -37,7 +37,7 @@ def read_logs(*_):
     return {shape: {events: reading.measure(events, shape) for events in sizes} for shape in reading.SHAPES}
 
 
-# Our figures stand next to the peers' in time, because a shared machine's speed drifts.
+# The peers run between our training and our calls, because a shared machine's speed drifts.
 PARTS = {
     "train": commands.train,  # the later parts use its models
     "peers": rivals.measure,
@@ -47,8 +47,8 @@ PARTS = {
     "stream-memory": lambda *places: each_model(stream.measure_memory, *places, ["default"]),
     "http": lambda *places: each_model(serve.measure, *places),
     "reading": read_logs,
-    "8-million-clicks": lambda *_: in_new_process(scale.measure, 8_000_000, 30_000),
-    "million-items": lambda *_: in_new_process(scale.measure, 20_000_000, 1_000_000),
+    "8-million-clicks": lambda _, work: in_new_process(scale.measure, 8_000_000, 30_000, work),
+    "million-items": lambda _, work: in_new_process(scale.measure, 20_000_000, 1_000_000, work),
 }
 
 if __name__ == "__main__":

@@ -3,18 +3,20 @@
 One epoch with few negatives keeps the run short; memory does not depend on either.
 """
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import calls
 from generated import generated_log
-from processes import peak_megabytes
+from processes import command, peak_megabytes
 
 import recokit
 from recokit.answers import locate
 from recokit.search import ExactSearch
 
 
-def measure(clicks, items):
+def measure(clicks, items, work):
     train, test = generated_log(clicks, items, seed=1).split(newest=2000)
     model = recokit.Recommender(embedder={"epochs": 1}, training={"epochs": 1, "negatives": 256}).fit(train)
     figures = {
@@ -36,4 +38,9 @@ def measure(clicks, items):
         figures[f"{name}_queries_per_second"] = len(queries) / (perf_counter() - started)
     hits = (found["exact"][:, :, None] == found["scann"][:, None]).any(axis=2)
     figures |= {"recall@20": float(hits[:, :20].mean()), "recall@64": float(hits.mean())}
-    return figures | calls.measure(model, test)
+    figures |= calls.measure(model, test)
+    with TemporaryDirectory(dir=work) as folder:
+        model.save(Path(folder, "model"))
+        Path(folder, "click.jsonl").write_text('{"session_id": "s", "item_id": "item-0"}')
+        figures["starting a worker"] = command("stream", "model", "--input", "click.jsonl", cwd=folder)
+    return figures
