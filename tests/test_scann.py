@@ -17,7 +17,7 @@ def indexed(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scann, "CROWDED", request.param)
         retriever.index(vectors, queries[:2000], 20)
-    return retriever, vectors, queries[2000:]
+        yield retriever, vectors, queries[2000:]
 
 
 def recall(found, vectors, queries, allowed=True):
@@ -36,6 +36,17 @@ def test_the_recorded_recall_holds_on_new_queries_after_loading(indexed, tmp_pat
     assert (found == retriever.search(queries, 20)).all()
     assert np.diff(np.sort(found)).all()  # an item in two leaves comes once
     assert recall(found, vectors, queries) == pytest.approx(loaded.tuning["recall"], abs=0.005)
+
+
+def test_the_same_vectors_give_the_same_index(indexed, tmp_path_factory):
+    _, vectors, queries = indexed
+    files = []
+    for folder in (tmp_path_factory.mktemp("one"), tmp_path_factory.mktemp("other")):
+        retriever = scann.ScaNN()
+        retriever.index(vectors, queries, 20)
+        retriever.save(folder)
+        files.append({path.name: path.read_bytes() for path in folder.iterdir()})
+    assert [name for name in files[0] if files[0][name] != files[1][name]] == []
 
 
 @pytest.mark.parametrize("share", [0.9, 0.1, 0.001])

@@ -19,7 +19,8 @@ with silenced():
 
 FEWEST_FOR_TREE = 10_000  # below this, scoring every item is as fast
 # ScaNN restarts any cluster that has less than `min_partition_size` of the sample, so that must be far below the mean.
-CLUSTERING = {"spherical": True, "min_partition_size": 2, "training_iterations": 6}
+# Its random start ignores the seed, and would give another index on each run; its k-means++ start does not.
+CLUSTERING = {"spherical": True, "random_init": False, "min_partition_size": 2, "training_iterations": 6}
 # From this many items the codes outgrow the processor's cache, and reading them is most of a search. Each item then
 # goes into a second leaf (SOAR), so that far fewer leaves are read, and gets a shorter code.
 CROWDED = 250_000
