@@ -26,7 +26,7 @@ def measure(model, sessions):
     asked, ids = prefixes(sessions), model.item_ids
     rare, common = recokit.Rules(allow=ids[::1000]), recokit.Rules(block=ids[::10])
     known = [session[-1] for session in asked[:200] if session[-1] in model]
-    batch = milliseconds(model.recommend_batch, [asked[i : i + 256] for i in range(0, len(asked), 256)])
+    batch = milliseconds(model.recommend_batch, 5 * [asked[i : i + 256] for i in range(0, len(asked), 256)])
     return {
         "batch_sessions_per_second": 256_000 / batch["median"],
         "call_ms": milliseconds(model.recommend, asked[:2000]),

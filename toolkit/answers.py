@@ -27,7 +27,8 @@ def answer(
     pipeline: Pipeline, sessions: list[list[str]], k: int, exclude: Exclude, rules: Rules | None, before: Ints | None
 ) -> list[Answer]:
     allowed, banned = restrictions(pipeline, sessions, exclude, rules)
-    depths = [depth(pipeline, k + len(rows)) for rows in banned]
+    depth_for = {count: depth(pipeline, k + count) for count in set(map(len, banned))}
+    depths = [depth_for[len(rows)] for rows in banned]
 
     def retrieve(part: slice) -> Retrieved:
         return pipeline.retrieve(*locate(pipeline, sessions[part]), depths[part.start], allowed)

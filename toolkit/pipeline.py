@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from recokit.network.network import Network
 
 EVERYTHING = np.ones(0, np.bool_)
+COMPARED = 8  # latest clicks that a reranker compares a candidate's vector with
 NEW_REPEAT = 0.1  # odds that a visitor returns to an item that the model has never met
 PRIOR_WEIGHT = 4  # live votes that one training session is worth
 PRIOR_VOTES = (5, 1000)  # and the whole model, at the least and at the most
@@ -78,7 +79,7 @@ class Pipeline:
         )  # fmt: skip
         self._tallies.append(tally)
         if self.network and retrieved.encoded:
-            add_network(self.network.vectors, *retrieved.encoded, rows, features)
+            add_network(self.network.vectors, *retrieved.encoded, COMPARED if self.reranker else 0, rows, features)
         return Shortlist(rows, features, retrieved.cold)
 
     def rank(self, retrieved: Retrieved, before: Ints | None = None) -> tuple[Ints, Floats]:

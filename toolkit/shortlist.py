@@ -17,6 +17,7 @@ from recokit.counts import (
     Tables,
     record,
 )
+from recokit.prefetch import prefetch
 from recokit.votes import AHEAD, LIVE, NEIGHBOURS, ROW, VOTES, WITH_LATELY, Tally, clear, count_votes, slot_for
 
 FEATURES = (
@@ -50,8 +51,6 @@ LENGTH, REPEAT_SHARE, LAST_REPEATS = range(COLUMN["length"], COLUMN["match"])
 MATCH, BOOST, LOGIT = range(COLUMN["match"], COLUMN["like_last"])
 LIKE_LAST, LIKE_PREVIOUS, LIKE_SESSION, LIKE_ANY, CONFIDENCE = range(COLUMN["like_last"], COLUMN["voters"])
 VOTERS, ITS_TRAINED, LAST_TRAINED = range(COLUMN["voters"], len(FEATURES))
-
-COMPARED = 8  # latest clicks that a candidate's vector is compared with
 
 
 @dataclass(frozen=True)
@@ -143,9 +142,13 @@ def add_counts(
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def add_network(
-    vectors: Floats, clicks: Ints, offsets: Ints, queries: Floats, boosts: Floats, rows: Ints, features: Floats
-) -> None:
-    """Fill in the network's features. `clicks` are those that it knows, and `boosts` lie beside them."""
+    vectors: Floats, clicks: Ints, offsets: Ints, queries: Floats, boosts: Floats,
+    compared: int, rows: Ints, features: Floats,
+) -> None:  # fmt: skip
+    """Fill in the network's features. `clicks` are those that it knows, and `boosts` lie beside them.
+
+    A candidate's vector is compared with those of the latest `compared` clicks.
+    """
     for session in range(len(rows)):
         start, end, query, out = offsets[session], offsets[session + 1], queries[session], features[session]
         if start == end:
@@ -154,16 +157,20 @@ def add_network(
         for column, row in enumerate(rows[session]):
             if not 0 <= row < len(vectors):
                 continue
+            coming = np.intp(vectors.ctypes.data) + rows[session, (column + 4) % rows.shape[1]] * vectors.strides[0]
+            for line in range(0, vectors.strides[0], 64):  # the rows are scattered, and waiting for them is the cost
+                prefetch(coming + line)
             logit = out[LOGIT, column] = _dot(vectors[row], query) + vectors[row, -1] * query[-1]
             likes, weights, most = 0.0, 0.0, np.float32(-1e30)
-            for back in range(min(end - start, COMPARED)):
+            for back in range(min(end - start, compared)):
                 like = _dot(vectors[row], vectors[clicks[end - 1 - back]])
                 likes, weights, most = likes + like / (1 + back), weights + 1 / (1 + back), max(most, like)
                 if back == 0:
                     out[LIKE_LAST, column] = like
                 if back <= 1:
                     out[LIKE_PREVIOUS, column] = like
-            out[LIKE_SESSION, column], out[LIKE_ANY, column] = likes / weights, most
+            if compared:
+                out[LIKE_SESSION, column], out[LIKE_ANY, column] = likes / weights, most
             if out[REPEATS, column] and len(boosts):
                 odds = 1e-30
                 for click in range(start, end):
