@@ -13,10 +13,11 @@ from processes import command, peak_megabytes
 
 import recokit
 from recokit.answers import locate
-from recokit.search import ExactSearch
 
 
 def measure(clicks, items, work):
+    from recokit.search import ExactSearch  # loads TensorFlow, which would count in the other parts' memory
+
     train, test = generated_log(clicks, items, seed=1).split(newest=2000)
     model = recokit.Recommender(embedder={"epochs": 1}, training={"epochs": 1, "negatives": 256}).fit(train)
     figures = {
