@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from recokit.adapters.clicks import Click, ClickFormat, Record
-from recokit.adapters.live import MAX_K, Live
-from recokit.adapters.messages import Answer, DeadLetter, Scored
-from recokit.adapters.metrics import StreamMetrics
-from recokit.adapters.state import Learned, Position, State
-from recokit.adapters.visits import Visit
+from recokit.adapters.records.clicks import Click, ClickFormat, Record
+from recokit.adapters.records.messages import Answer, DeadLetter, Scored
+from recokit.adapters.running.metrics import StreamMetrics
+from recokit.adapters.running.reload import MAX_K, Live
+from recokit.adapters.state.store import Learned, Position, State
+from recokit.adapters.state.visits import Visit
 from recokit.errors import RecokitError
 from recokit.filters import Filters
 from recokit.recommender import Recommender

@@ -8,12 +8,12 @@ from typing import Any
 
 from kafka.errors import KafkaError
 
-from recokit.adapters.database import DATABASE_ERRORS, describe, fatal_database_errors
 from recokit.adapters.engine import PURGE_SECONDS, Engine
-from recokit.adapters.kafka_options import KafkaOptions
-from recokit.adapters.kafka_reader import TopicReader
-from recokit.adapters.kafka_writer import TopicWriter
-from recokit.adapters.state import DEFAULT_GROUP, PositionMovedError, State
+from recokit.adapters.kafka.options import KafkaOptions
+from recokit.adapters.kafka.reader import TopicReader
+from recokit.adapters.kafka.writer import TopicWriter
+from recokit.adapters.state.database import DATABASE_ERRORS, describe, fatal_database_errors
+from recokit.adapters.state.store import DEFAULT_GROUP, PositionMovedError, State
 from recokit.errors import RecokitError
 
 DEFAULT_STATE = "sqlite:///recokit-state.db"

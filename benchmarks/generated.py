@@ -3,7 +3,7 @@
 import numpy as np
 
 from recokit import Sessions
-from recokit.arrays import offsets_of
+from recokit.support.arrays import offsets_of
 
 TOPIC = 50  # items
 

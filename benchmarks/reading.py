@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from processes import in_new_process, peak_megabytes
 
-from recokit.logs import read_sessions
+from recokit.data.logs import read_sessions
 
 SHAPES = (
     "numbers",  # numeric ids, epoch milliseconds, rows in time order

@@ -12,11 +12,11 @@ from generated import generated_log
 from processes import command, peak_megabytes
 
 import recokit
-from recokit.answers import locate
+from recokit.ranking.answers import locate
 
 
 def measure(clicks, items, work):
-    from recokit.search import ExactSearch  # loads TensorFlow, which would count in the other parts' memory
+    from recokit.network.search import ExactSearch  # loads TensorFlow, which would count in the other parts' memory
 
     train, test = generated_log(clicks, items, seed=1).split(newest=2000)
     model = recokit.Recommender(embedder={"epochs": 1}, training={"epochs": 1, "negatives": 256}).fit(train)

@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from recokit.adapters.clicks import Source
+from recokit.adapters.records.clicks import Source
 
 PARTITIONS = 4
 VISITORS = 1000  # browsing at once
@@ -30,7 +30,7 @@ BACKLOG = 20_000  # the most that is left waiting: the test broker drops what is
 
 BARE_LOOP = """
 import json, sys
-from recokit.adapters.kafka_options import KafkaOptions
+from recokit.adapters.kafka.options import KafkaOptions
 options = KafkaOptions(sys.argv[1], {"api_version": (2, 3), "fetch_max_wait_ms": 1})
 consumer, producer = options.consumer(None), options.producer()
 from kafka import TopicPartition

@@ -8,7 +8,7 @@ import typer
 from recokit.cli._options import flag_group
 
 if TYPE_CHECKING:
-    from recokit.sessions import Reading, Sessions
+    from recokit.data.sessions import Reading, Sessions
 
 
 def _flag(name: str, metavar: str, text: str) -> Any:
@@ -52,7 +52,7 @@ class LogReader:
 
     def read(self, source: str, reading: "Reading | None" = None) -> "Sessions":
         """`reading` is what a trained model remembers. A flag overrides it."""
-        from recokit.logs import read_sessions
+        from recokit.data.logs import read_sessions
 
         return read_sessions(source, reading=reading, **self.options())
 

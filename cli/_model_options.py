@@ -32,7 +32,7 @@ def _layers(
     ] = None,
     seed: Annotated[int | None, _flag("--seed", "N", "The same seed gives the same model. Default: 0.")] = None,
 ) -> Layers:
-    from recokit.settings import preset_settings
+    from recokit.settings.layers import preset_settings
 
     flags = {"embedder": embedder, "encoder": encoder, "retriever": retriever, "reranker": reranker, "seed": seed}
     layers = [

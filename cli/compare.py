@@ -37,9 +37,9 @@ def compare(
 ) -> None:
     """Train variants of a model and the baselines on one split, with all else equal, and report on them."""
     from recokit import demo_shop
-    from recokit.fitting import hold_out
-    from recokit.settings import over_defaults, preset_settings
+    from recokit.settings.layers import over_defaults, preset_settings
     from recokit.studies import compare, report
+    from recokit.training.fitting import hold_out
 
     changes = {each: each.split() for each in variant or ()}
     for option, equals, values in (each.partition("=") for each in vary or ()):

@@ -14,8 +14,8 @@ def inspect(
     reader: LogReader,
 ) -> None:
     """Describe a click log, and what training will leave out of it."""
-    from recokit.logs.reading import read_log
-    from recokit.logs.summary import summarise
+    from recokit.data.logs.reading import read_log
+    from recokit.data.logs.summary import summarise
 
     summary = summarise(read_log(data, **reader.options()))
     if as_json:

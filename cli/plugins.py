@@ -5,14 +5,14 @@ from recokit.cli._console import out
 from recokit.errors import RecokitError
 
 if TYPE_CHECKING:
-    from recokit.config import Config
+    from recokit.support.config import Config
 
 
 def plugins() -> None:
     """List the installed plugins, and every option that --set takes."""
     from recokit.contracts import KINDS
-    from recokit.registry import find, installed
-    from recokit.settings import SECTIONS
+    from recokit.settings.layers import SECTIONS
+    from recokit.settings.registry import find, installed
 
     for kind in KINDS:
         out.print(f"\n--{kind}", style="bold")

@@ -14,8 +14,8 @@ from recokit.errors import RecokitError
 from recokit.filters import Filters
 
 if TYPE_CHECKING:
+    from recokit.data.sessions import Sessions
     from recokit.recommender import Recommender
-    from recokit.sessions import Sessions
 
 log = logging.getLogger("recokit")
 
@@ -39,7 +39,7 @@ def recommend(
 ) -> None:
     """Say what one session, or each session of a log, will click next."""
     from recokit import load
-    from recokit.logs import write_recommendations
+    from recokit.data.logs import write_recommendations
 
     whole_log = any(flag is not None for flag in (source, output, output_table))
     if whole_log and (not source or not output or items or explain or as_json):
@@ -64,7 +64,7 @@ def _warn_of_unknown(model: "Recommender", items: list[str]) -> None:
 
 
 def _answers(model: "Recommender", sessions: "Sessions", options: dict[str, Any]) -> Iterator[Any]:
-    from recokit.progress import track
+    from recokit.support.progress import track
 
     lists = iter(sessions)
     for first in track(starts := range(0, len(sessions), BATCH), "Recommending", len(starts)):

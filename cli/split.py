@@ -8,7 +8,7 @@ from recokit.cli._console import print_table
 from recokit.cli._log_options import LogReader, with_log_options
 from recokit.cli._options import Log
 from recokit.errors import RecokitError
-from recokit.files import refuse_folder, replacing
+from recokit.support.files import refuse_folder, replacing
 
 
 @with_log_options
@@ -24,9 +24,9 @@ def split(
     reader: LogReader,
 ) -> None:
     """Cut a click log by time into a training and a test file of whole sessions."""
-    from recokit.logs.reading import read_log
-    from recokit.logs.splits import PROTOCOLS, as_rows, split_by_protocol, split_by_time
-    from recokit.logs.writing import write_table
+    from recokit.data.logs.reading import read_log
+    from recokit.data.logs.splits import PROTOCOLS, as_rows, split_by_protocol, split_by_time
+    from recokit.data.logs.writing import write_table
 
     if (test_days is None) == (protocol is None) or (protocol is not None and protocol not in PROTOCOLS):
         raise RecokitError(f"give either --test-days N or --protocol with one of {', '.join(PROTOCOLS)}")

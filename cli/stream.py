@@ -79,12 +79,12 @@ def stream(
     if servers is not None and not (input_topic and output_topic):
         raise RecokitError("--bootstrap-servers needs --input-topic and --output-topic")
 
-    from recokit.adapters.clicks import ClickFormat
     from recokit.adapters.engine import Engine
-    from recokit.adapters.kafka_options import KafkaOptions, parse_options
+    from recokit.adapters.kafka.options import KafkaOptions, parse_options
     from recokit.adapters.kafka_stream import KafkaStream
-    from recokit.adapters.lines import LineStream
-    from recokit.adapters.metrics import serving
+    from recokit.adapters.line_stream import LineStream
+    from recokit.adapters.records.clicks import ClickFormat
+    from recokit.adapters.running.metrics import serving
 
     types = tuple(event_type) if event_type else None
     clicks = ClickFormat(session_field, item_field, time_field, event_field, types, _decoder(decoder))

@@ -12,8 +12,8 @@ from recokit.cli._options import LogOrDemo
 from recokit.errors import RecokitError
 
 if TYPE_CHECKING:
+    from recokit.data.sessions import Sessions
     from recokit.recommender import Recommender
-    from recokit.sessions import Sessions
 
 log = logging.getLogger("recokit")
 
@@ -33,15 +33,16 @@ def train(
     reader: LogReader,
 ) -> None:
     """Train a model and save it."""
-    from recokit import Recommender, demo_shop, load, store
-    from recokit.cluster import is_chief
-    from recokit.evaluation import require_examples
-    from recokit.settings import over_defaults
+    from recokit import Recommender, demo_shop, load
+    from recokit.evaluation.scoring import require_examples
+    from recokit.settings.layers import over_defaults
+    from recokit.storage import versions
+    from recokit.support.cluster import is_chief
 
     if start and (layers or resume or data is None):
         raise RecokitError("--from takes a log and keeps the model's settings: drop --resume and the model's flags")
     folder = folder or start or Path("demo-model" if data is None else "model")
-    store.check_writable(folder)
+    versions.check_writable(folder)
     model = load(start) if start else Recommender(**over_defaults(*layers))
     if data is None:
         log.info("No log was given, so this is a generated demo shop. Its accuracy says nothing about real data.")
@@ -54,13 +55,13 @@ def train(
         try:
             model.fit(sessions, checkpoints=folder, resume=resume)
         except KeyboardInterrupt:
-            if (folder / store.CHECKPOINT).exists():
+            if (folder / versions.CHECKPOINT).exists():
                 log.warning("Stopped. To go on after the last finished epoch, run the same command with --resume")
             raise
     if not is_chief():
         return
     model.save(folder)
-    (folder / store.CHECKPOINT).unlink(missing_ok=True)
+    (folder / versions.CHECKPOINT).unlink(missing_ok=True)
     _show(model, tested)
     out.print(f"\nSaved to {folder} after {model.report['seconds']:.0f} s of training.")
     session = next(iter(sessions.split(1)[1]))[:2]

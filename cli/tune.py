@@ -22,7 +22,7 @@ def tune(
 ) -> None:
     """Search the options that you did not set, on the log's newest sessions. Run it again to go on."""
     from recokit import Recommender
-    from recokit.settings import over_defaults
+    from recokit.settings.layers import over_defaults
     from recokit.studies import tune
 
     settings = over_defaults(*layers)

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from recokit.contracts import Reranker as Reranker
     from recokit.contracts import Retriever as Retriever
     from recokit.contracts import Tune as Tune
-    from recokit.demo import demo_shop as demo_shop
+    from recokit.data.demo import demo_shop as demo_shop
+    from recokit.data.items import read_items as read_items
+    from recokit.data.logs import read_sessions as read_sessions
+    from recokit.data.sessions import Sessions as Sessions
     from recokit.errors import RecokitError as RecokitError
-    from recokit.items import read_items as read_items
-    from recokit.logs import read_sessions as read_sessions
+    from recokit.ranking.rules import Rules as Rules
     from recokit.recommender import Recommender as Recommender
     from recokit.recommender import load as load
-    from recokit.rules import Rules as Rules
-    from recokit.sessions import Sessions as Sessions
 
 # Each name is imported on first use, so that `recokit --help` does not wait for Numba and Polars.
 _MODULES = {
@@ -31,14 +31,14 @@ _MODULES = {
     "Reranker": "contracts",
     "Retriever": "contracts",
     "Tune": "contracts",
-    "demo_shop": "demo",
+    "demo_shop": "data.demo",
     "RecokitError": "errors",
-    "read_items": "items",
-    "read_sessions": "logs",
+    "read_items": "data.items",
+    "read_sessions": "data.logs",
     "Recommender": "recommender",
     "load": "recommender",
-    "Rules": "rules",
-    "Sessions": "sessions",
+    "Rules": "ranking.rules",
+    "Sessions": "data.sessions",
 }
 __all__ = list(_MODULES)
 

@@ -9,15 +9,15 @@ from inspect import get_annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from recokit.arrays import Floats, Ints, Mask
-from recokit.config import Config as Config
-from recokit.config import Tune as Tune
-from recokit.sessions import Sessions
+from recokit.data.sessions import Sessions
+from recokit.support.arrays import Floats, Ints, Mask
+from recokit.support.config import Config as Config
+from recokit.support.config import Tune as Tune
 
 if TYPE_CHECKING:
     import keras
 
-    from recokit.shortlist import Shortlist
+    from recokit.ranking.shortlist import Shortlist
 
 
 class Component:

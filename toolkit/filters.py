@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal
 from recokit.errors import RecokitError
 
 if TYPE_CHECKING:  # so that `recokit --help` does not wait for NumPy and Polars
-    from recokit.items import ItemTable
-    from recokit.rules import Rules
+    from recokit.data.items import ItemTable
+    from recokit.ranking.rules import Rules
 
 SEEN_CLICKS = 1000  # exclude="seen" looks this far back
 
@@ -23,12 +23,12 @@ class Filters:
 
     def table(self) -> "ItemTable | None":
         """The item table, read afresh."""
-        from recokit.items import read_items
+        from recokit.data.items import read_items
 
         return None if self.items is None else read_items(self.items, table=self.items_table)
 
     def rules_from(self, table: "ItemTable | None") -> "Rules | None":
-        from recokit.rules import Rules
+        from recokit.ranking.rules import Rules
 
         if table is not None:
             return table.rules(self.categories, self.block, self.allow)

@@ -9,21 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from recokit import answers, evaluation, fitting, store
-from recokit.answers import Answer, Exclude
-from recokit.arrays import Floats
-from recokit.checkpoint import Checkpoint
 from recokit.contracts import Embedder, Encoder, Reranker, Retriever
+from recokit.data.logs import read_sessions
+from recokit.data.sessions import ItemId, Reading, as_id, as_ids
 from recokit.errors import RecokitError
-from recokit.explain import Reason, explained
-from recokit.logs import read_sessions
-from recokit.pipeline import Pipeline
-from recokit.recipe import Recipe
-from recokit.rules import Rules
-from recokit.saving import Trained
-from recokit.sessions import ItemId, Reading, as_id, as_ids
-from recokit.settings import Settings, merge, preset_settings
-from recokit.warm_start import fingerprints, warm_start
+from recokit.evaluation import scoring
+from recokit.ranking import answers
+from recokit.ranking.answers import Answer, Exclude
+from recokit.ranking.explain import Reason, explained
+from recokit.ranking.pipeline import Pipeline
+from recokit.ranking.rules import Rules
+from recokit.settings.layers import Settings, merge, preset_settings
+from recokit.settings.recipe import Recipe
+from recokit.storage import versions
+from recokit.storage.model_files import Trained
+from recokit.support.arrays import Floats
+from recokit.training import fitting
+from recokit.training.checkpoint import Checkpoint
+from recokit.training.warm_start import fingerprints, warm_start
 
 Options = Mapping[str, Any]
 
@@ -158,7 +161,7 @@ class Recommender:
     ) -> dict[str, Any]:
         """P@k, MRR@k and NDCG@k in percent over every prefix. With `replay`, a copy learns each click as it goes."""
         exclude = answers.checked_exclude(exclude)
-        return evaluation.score(self, read_sessions(sessions), k, replay, exclude=exclude, rules=rules).summary()
+        return scoring.score(self, read_sessions(sessions), k, replay, exclude=exclude, rules=rules).summary()
 
     def learn(self, visits: Sequence[int], items: Sequence[ItemId]) -> None:
         """Count live clicks without answering them. What is learned live is never saved with the model."""
@@ -189,11 +192,11 @@ class Recommender:
 
     def save(self, folder: str | Path) -> None:
         """Make this the folder's current model. The one before is kept for `recokit rollback`."""
-        self.version = store.publish(Path(folder), self._fitted.write)
+        self.version = versions.publish(Path(folder), self._fitted.write)
 
     def export(self, folder: str | Path) -> None:
         """Write the network and an exact index as a SavedModel. The reranker is not included."""
-        from recokit.network.export import export
+        from recokit.storage.export import export
 
         export(self._fitted.pipeline, Path(folder))
 
@@ -249,4 +252,4 @@ class Recommender:
 def load(folder: str | Path) -> Recommender:
     """The folder's current model."""
     blank = Recommender.baseline("popularity")
-    return store.read(Path(folder), lambda place, version: blank._become(Trained.read(place), version))
+    return versions.read(Path(folder), lambda place, version: blank._become(Trained.read(place), version))

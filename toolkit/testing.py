@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from recokit.contracts import Component, Embedder, Encoder, Retriever
+from recokit.data.sessions import Sessions
 from recokit.recommender import Recommender, load
-from recokit.sessions import Sessions
 
 ITEMS, WIDTH = 60, 16
 
@@ -47,7 +47,7 @@ def survives_saving(plugin: Component) -> None:
 
 
 def sees_no_later_click(encoder: Encoder) -> None:
-    from recokit.backend import tf
+    from recokit.support.backend import tf
 
     rng, layer = np.random.default_rng(0), encoder.build(WIDTH, 8)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from recokit.arrays import Floats
 from recokit.contracts import Config, Embedder
+from recokit.data.sessions import Sessions, as_ids
 from recokit.errors import RecokitError
-from recokit.sessions import Sessions, as_ids
+from recokit.support.arrays import Floats
 
 
 class PretrainedConfig(Config):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from recokit.arrays import Floats
 from recokit.contracts import Embedder
-from recokit.sessions import Sessions
+from recokit.data.sessions import Sessions
+from recokit.support.arrays import Floats
 
 
 class RandomVectors(Embedder):

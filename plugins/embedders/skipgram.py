@@ -6,9 +6,9 @@ import numpy as np
 from numba import njit
 from pydantic import Field
 
-from recokit.arrays import Floats, Ints
 from recokit.contracts import Config, Embedder, Tune
-from recokit.sessions import Sessions
+from recokit.data.sessions import Sessions
+from recokit.support.arrays import Floats, Ints
 
 
 class SkipGramConfig(Config):

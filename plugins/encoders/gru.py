@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from recokit.backend import keras
 from recokit.contracts import Config, Encoder, Tune
+from recokit.support.backend import keras
 
 
 class GRUConfig(Config):

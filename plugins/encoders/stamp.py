@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from recokit.backend import keras, tf
 from recokit.contracts import Config, Encoder, Tune
 from recokit.network.attention import AdditiveAttention
+from recokit.support.backend import keras, tf
 
 
 class STAMPConfig(Config):

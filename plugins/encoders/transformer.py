@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from recokit.arrays import Floats
-from recokit.backend import keras, tf
 from recokit.contracts import Config, Encoder, Tune
 from recokit.errors import RecokitError
 from recokit.network.head import by_distance
+from recokit.support.arrays import Floats
+from recokit.support.backend import keras, tf
 
 
 class TransformerConfig(Config):

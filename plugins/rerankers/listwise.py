@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from recokit.arrays import Floats, Ints
 from recokit.contracts import Config, Reranker, Tune
-from recokit.shortlist import COLUMN, Shortlist
+from recokit.ranking.shortlist import COLUMN, Shortlist
+from recokit.support.arrays import Floats, Ints
 
 # Live votes are zero in training, and the last features would let it recognise single items and overfit.
 READ = slice(COLUMN["follows"], COLUMN["voters"])
@@ -43,7 +43,7 @@ class Listwise(Reranker):
         return scores
 
     def fit(self, shortlist: Shortlist, answers: Ints, seed: int) -> None:
-        from recokit.backend import keras, start_xla, tf
+        from recokit.support.backend import keras, start_xla, tf
 
         start_xla()
         rng, present, base = np.random.default_rng(seed), shortlist.rows >= 0, shortlist.network

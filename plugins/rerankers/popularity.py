@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from recokit.arrays import Floats
 from recokit.contracts import Reranker
-from recokit.shortlist import Shortlist
+from recokit.ranking.shortlist import Shortlist
+from recokit.support.arrays import Floats
 
 
 class Popularity(Reranker):

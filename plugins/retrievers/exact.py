@@ -1,6 +1,6 @@
 """Scores every item."""
 
-from recokit.search import ExactRetriever
+from recokit.network.search import ExactRetriever
 
 
 class Exact(ExactRetriever):

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from recokit.arrays import Floats, Ints, Mask
-from recokit.backend import silenced
 from recokit.contracts import Config, Retriever
-from recokit.search import ExactSearch
+from recokit.network.search import ExactSearch
+from recokit.support.arrays import Floats, Ints, Mask
+from recokit.support.backend import silenced
 
 with silenced():
     from scann import scann_ops_pybind

@@ -1,6 +1,6 @@
 """Additive attention, which NARM and STAMP share."""
 
-from recokit.backend import keras, tf
+from recokit.support.backend import keras, tf
 
 
 class AdditiveAttention(keras.layers.Layer):

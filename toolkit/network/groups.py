@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from recokit.arrays import Floats, Ints
+from recokit.support.arrays import Floats, Ints
 
 CALL_COST = 32  # starting a call costs about as much as encoding this many clicks
 CLICKS_AT_ONCE = 256  # so that a block's layers stay in the processor's cache

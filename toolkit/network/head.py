@@ -1,6 +1,6 @@
 """Scoring heads: from an encoder's states to a query for the retriever. Every encoder shares them."""
 
-from recokit.backend import keras, tf
+from recokit.support.backend import keras, tf
 
 HIDDEN = -1e9  # a logit that no softmax can see
 KEY_WIDTH = 32

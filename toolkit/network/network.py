@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from recokit.arrays import Floats, Ints, Mask, norms
 from recokit.contracts import Encoder
 from recokit.errors import RecokitError
 from recokit.network.groups import gather, groups, scatter
 from recokit.network.programs import Graph, Lite
+from recokit.network.search import highest
 from recokit.network.tower import Tower
-from recokit.search import highest
-from recokit.settings import NetworkConfig
+from recokit.settings.layers import NetworkConfig
+from recokit.support.arrays import Floats, Ints, Mask, norms
 
 
 class Network:

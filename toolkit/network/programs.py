@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from recokit.arrays import Floats, Ints
-from recokit.backend import keras, silenced, tf
 from recokit.network.tower import Tower
+from recokit.support.arrays import Floats, Ints
+from recokit.support.backend import keras, silenced, tf
 
 # It stays in the TensorFlow release that ScaNN pins us to.
 warnings.filterwarnings("ignore", r"\s*Warning: tf\.lite\.Interpreter is deprecated")

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from recokit.backend import keras, seeded, tf
 from recokit.contracts import Encoder
 from recokit.errors import RecokitError
 from recokit.network.head import CosineHead, DotHead, parts
-from recokit.settings import NetworkConfig
+from recokit.settings.layers import NetworkConfig
+from recokit.support.backend import keras, seeded, tf
 
 
 def _repeated(rows: tf.Tensor) -> tf.Tensor:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from recokit.arrays import Floats
+from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
-from recokit.evaluation import Outcome, require_examples, score
-from recokit.metrics import gains
+from recokit.evaluation.metrics import gains
+from recokit.evaluation.scoring import Outcome, require_examples, score
 from recokit.recommender import Recommender
-from recokit.sessions import Sessions
-from recokit.settings import Settings, merge
+from recokit.settings.layers import Settings, merge
 from recokit.studies.slices import clicks_by_item, interval, slices
+from recokit.support.arrays import Floats
 
 log = logging.getLogger("recokit")
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recokit.arrays import Floats, Ints, Mask, ranges
-from recokit.sessions import Sessions
+from recokit.data.sessions import Sessions
+from recokit.support.arrays import Floats, Ints, Mask, ranges
 
 RESAMPLES = 300
 

@@ -11,17 +11,17 @@ import optuna
 import tomli_w
 from sqlalchemy import URL
 
-from recokit.config import Tune
 from recokit.contracts import KINDS
+from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
-from recokit.evaluation import score
-from recokit.files import replacing
-from recokit.fitting import hold_out
-from recokit.metrics import merit, sentence
-from recokit.recipe import Recipe
+from recokit.evaluation.metrics import merit, sentence
+from recokit.evaluation.scoring import score
 from recokit.recommender import Recommender
-from recokit.sessions import Sessions
-from recokit.settings import SECTIONS, Settings, merge
+from recokit.settings.layers import SECTIONS, Settings, merge
+from recokit.settings.recipe import Recipe
+from recokit.support.config import Tune
+from recokit.support.files import replacing
+from recokit.training.fitting import hold_out
 
 log = logging.getLogger("recokit")
 

@@ -1,0 +1,1 @@
+"""The Kafka client's side of a stream worker."""

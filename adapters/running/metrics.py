@@ -1,0 +1,101 @@
+"""Prometheus metrics, and the small server that shows a stream worker's metrics and health."""
+
+import json
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+from recokit.adapters.running.reload import Live
+from recokit.errors import RecokitError
+
+log = logging.getLogger("recokit")
+
+_SECONDS = (0.001, 0.002, 0.004, 0.007, 0.015, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
+
+
+class Metrics:
+    """Each instance has its own registry, so that several can live in one process."""
+
+    def __init__(self, live: Live) -> None:
+        self.live, self.registry = live, CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        healthy = Gauge("recokit_healthy", "1 when health is ok, else 0", registry=self.registry)
+        healthy.set_function(lambda: live.health.status == "ok")
+
+    def counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"recokit_{name}", meaning, labels, registry=self.registry)
+
+    def timer(self, name: str, meaning: str) -> Histogram:
+        return Histogram(f"recokit_{name}_seconds", meaning, buckets=_SECONDS, registry=self.registry)
+
+    def page(self) -> tuple[bytes, str]:
+        """(body, content type)"""
+        return generate_latest(self.registry), CONTENT_TYPE_LATEST
+
+
+class StreamMetrics(Metrics):
+    def __init__(self, live: Live) -> None:
+        super().__init__(live)
+        self.clicks = self.counter("clicks", "Clicks answered and stored")
+        self.unknown = self.counter("unknown_clicks", "Clicks on items that the model did not know")
+        self.followed = self.counter("followed_answers", "Answers that were followed by another click")
+        self.hits = self.counter("hits", "Clicks on an item that the previous answer offered")
+        self.skipped = self.counter("skipped_events", "Events of an unwanted type")
+        self.dead_letters = self.counter("dead_letters", "Records that could not be read")
+        self.latency = self.timer("latency", "From a record's own time until its answer was acknowledged")
+        self.lag = Gauge("recokit_lag", "Records that the whole group has yet to read", registry=self.registry)
+
+
+@contextmanager
+def serving(metrics: Metrics, host: str, port: int | None) -> Iterator[None]:
+    """Serve /metrics and /health, unless `port` is None. Port 0 takes any free one."""
+    if port is None:
+        yield
+        return
+
+    class Pages(BaseHTTPRequestHandler):
+        timeout = 5
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                self.reply(200, *metrics.page())
+            elif path == "/health":
+                code, report = metrics.live.health.report(metrics.live.model.version)
+                self.reply(code, json.dumps(report).encode(), "application/json")
+            else:
+                self.reply(404, b"try /health or /metrics\n", "text/plain")
+
+        def reply(self, code: int, body: bytes, content_type: str) -> None:
+            self.send_response(code)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Probes would drown the log."""
+
+    try:
+        server = ThreadingHTTPServer((host, port), Pages)
+    except OSError as error:
+        raise RecokitError(f"cannot serve metrics on {host}:{port} ({error}): give another --metrics-port") from None
+    with server:
+        threading.Thread(target=server.serve_forever, name="recokit-metrics", daemon=True).start()
+        log.info("Health and metrics at http://%s:%d/health and /metrics", host, server.server_port)
+        try:
+            yield
+        finally:
+            server.shutdown()

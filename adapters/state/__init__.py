@@ -1,0 +1,1 @@
+"""Sessions, positions and learned clicks in SQL."""

@@ -1,0 +1,1 @@
+"""The memory of recent sessions, and what they say about candidates."""

@@ -1,0 +1,1 @@
+"""Clicks and items: as a log gives them, and as the model reads them."""

@@ -1,0 +1,102 @@
+"""Ids are text. A log's ids are numbered as they arrive, and each distinct one is cleaned only once."""
+
+import unicodedata
+
+import numpy as np
+import polars as pl
+
+from recokit.errors import RecokitError
+from recokit.support.arrays import Ints
+
+# A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
+_FORMULA = r"'*\s*[=+\-@]"
+
+
+def without_formulas(text: pl.Expr) -> pl.Expr:
+    """For writing CSV. Reading it takes the apostrophe off again."""
+    return pl.when(text.str.contains(f"^{_FORMULA}")).then("'" + text).otherwise(text)
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    if not values.dtype.is_float():
+        return values.cast(pl.String)
+    # A float holds every whole number up to this one, and above it several ids share one value.
+    if (values.fill_nan(None).abs() > 2 ** (24 if values.dtype == pl.Float32 else 53)).any():
+        raise RecokitError(f"the {values.name} ids are floats too large to be exact: load that column as text")
+    return values.cast(pl.Float64).fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+
+
+def cleaned(ids: pl.Series, role: str, delimited: bool) -> pl.Series:
+    """Without the spaces around them and the marks that pandas or a CSV writer added. A blank id becomes null."""
+    if not ids.str.contains(r"^[\s']|\s$|^$|\.0+$|[eE]\+").any():
+        return ids
+    ids = ids.str.strip_chars().replace("", None)
+    if len(rounded := ids.filter(ids.str.contains(r"^\d(?:[.,]\d+)?[eE]\+\d\d$"))):
+        raise RecokitError(f"the {role} id {rounded[0]} is a rounded number: export that column again, as text")
+    if delimited:
+        ids = ids.str.replace(f"^'({_FORMULA})", "${1}")
+    # pandas writes 7 as 7.0 in a column with gaps. Beside an id such as 7.5, though, 7.0 is a name.
+    whole = ids.str.contains(r"^-?(?:0|[1-9]\d*)\.0+$")
+    if not (ids.str.contains(r"^\d+\.\d+$") & ~whole).any():
+        ids = ids.str.replace(r"\.0+$", "").zip_with(whole.fill_null(False), ids)
+    return ids
+
+
+class Numbering:
+    """Numbers the ids of one column, batch by batch, so that each text is held once."""
+
+    def __init__(self) -> None:
+        self._dtype = pl.Categorical(pl.Categories.random())
+        self._parts: list[pl.Series] = []
+
+    def add(self, values: pl.Series) -> None:
+        # Small whole numbers are quicker to handle as numbers, if they are written plainly: 7, but not 007 or +7.
+        text = as_text(values)
+        numbers = text.cast(pl.Int32, strict=False) if text.head(9).str.contains("^[0-9]+$").all() else None
+        if numbers is not None and numbers.count() == text.count() and (text.filter(text < "1") == "0").all():
+            self._parts.append(numbers)
+        else:
+            self._parts.append(text.cast(self._dtype))
+
+    def finish(self, delimited: bool) -> tuple[Ints, pl.Series]:
+        """(a code for each row, -1 where it is blank; the text of each code)"""
+        parts, self._parts = self._parts, []
+        if all(part.dtype == pl.Int32 for part in parts):
+            return _numbered(pl.concat(parts))
+        column = pl.concat(part.cast(pl.String).cast(self._dtype) if part.dtype == pl.Int32 else part for part in parts)
+        codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        written = pl.int_range(codes.max() + 1, dtype=pl.UInt32, eager=True).cat.to(self._dtype).cast(pl.String)
+        texts = cleaned(written, column.name, delimited)
+        if texts is written:
+            return codes, texts
+        distinct = texts.drop_nulls().unique(maintain_order=True)
+        merged = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return np.append(merged, np.int32(-1))[codes], distinct
+
+
+def _numbered(numbers: pl.Series) -> tuple[Ints, pl.Series]:
+    """Codes by table look-up, or by hashing if the numbers lie too far apart for a table."""
+    lowest, highest = numbers.min(), numbers.max()
+    if not isinstance(lowest, int) or not isinstance(highest, int) or highest - lowest > 4 * len(numbers):
+        distinct = numbers.drop_nulls().unique().to_frame().with_row_index("code")
+        hashed = numbers.to_frame().join(distinct, on=numbers.name, how="left", maintain_order="left")["code"]
+        return hashed.cast(pl.Int32).fill_null(-1).to_numpy(), distinct[numbers.name].cast(pl.String)
+    places = (numbers - lowest).fill_null(-1).to_numpy()
+    present = np.zeros(highest - lowest + 2, bool)  # the last place is for blanks
+    present[places] = True
+    codes = np.cumsum(present, dtype=np.int32) - 1
+    codes[-1] = -1
+    return codes[places], pl.Series(np.flatnonzero(present[:-1]) + lowest).cast(pl.String)
+
+
+def by_first_appearance(codes: Ints, count: int) -> tuple[Ints, Ints]:
+    """([7, 2, 7], 8) -> ([0, 1, 0], [7, 2]). Nothing downstream then depends on how ids are spelled or hashed."""
+    used = pl.Series(codes).unique(maintain_order=True).to_numpy()
+    renumbered = np.empty(count, np.int32)
+    renumbered[used] = np.arange(len(used))
+    return renumbered[codes], used
+
+
+def label(text: str) -> str:
+    """Unlike ids, event types and categories are words: 'View' and 'view' are one."""
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()

@@ -1,0 +1,1 @@
+"""How often an answer holds the next click."""

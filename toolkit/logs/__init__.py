@@ -1,6 +1,0 @@
-"""Reading and writing click logs: source -> tables -> events -> Sessions."""
-
-from recokit.logs.reading import read_sessions
-from recokit.logs.writing import write_recommendations
-
-__all__ = ["read_sessions", "write_recommendations"]

@@ -1,0 +1,1 @@
+"""What to build: options, presets and the plugin registry."""

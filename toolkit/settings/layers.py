@@ -1,0 +1,141 @@
+"""The toolkit's own options, the presets, and how layers of settings combine."""
+
+import sys
+from collections.abc import Mapping
+from copy import copy
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from recokit.contracts import KINDS, Component
+from recokit.errors import RecokitError
+from recokit.settings.registry import find, name_of
+from recokit.support.config import Config, Tune
+
+Settings = dict[str, Any]  # {"seed": 0, "encoder": {"name": "transformer", "layers": 2}, "training": {...}, ...}
+
+
+class NetworkConfig(Config):
+    width: int = Field(128, ge=4, le=2048)
+    """Size of an item vector."""
+    max_clicks: int = Field(32, ge=1, le=512)
+    """How many of a session's latest clicks are read."""
+    head: Literal["cosine", "dot"] = "cosine"
+    """Cosine with a pooled query and a copy head, or the paper's plain dot product."""
+    scale: Annotated[float, Tune(8, 20)] = Field(12.0, gt=0, le=40)
+    """Multiplies the cosine."""
+    dropout: Annotated[float, Tune(0, 0.5)] = Field(0.3, ge=0, lt=1)
+    """Share of the input vectors dropped in training."""
+
+
+class TrainingConfig(Config):
+    objective: Literal["sampled", "full", "in-batch"] = "sampled"
+    """What the next click is told apart from: sampled items, all items, or the step's other targets."""
+    negatives: int = Field(2048, ge=1)
+    """Items drawn for each step of the sampled objective."""
+    batch_size: int = Field(2048, ge=1)
+    """Targets a step; a small log takes fewer, so that an epoch has 150 steps."""
+    epochs: Annotated[int, Tune(2, 8)] = Field(4, ge=1)
+    """The most passes over the log; the learning rate decays over this many."""
+    patience: int = Field(2, ge=1)
+    """Stop after this many epochs with no gain on validation."""
+    learning_rate: Annotated[float, Tune(5e-4, 1e-2, log=True)] = Field(3e-3, gt=0, le=1)
+    """Adam's peak rate."""
+    item_learning_rate: Annotated[float, Tune(0.01, 0.2, log=True)] = Field(0.05, gt=0, le=10)
+    """Adagrad's peak rate for item rows. The full objective touches every row, so it uses Adam for them too."""
+    validation: float = Field(0.2, gt=0, le=0.5)
+    """Share of the newest sessions held out, up to about 100,000 examples."""
+
+
+class ShortlistConfig(Config):
+    retrieved: int = Field(64, ge=1, le=256)
+    """Candidates from the retriever; a larger k raises it."""
+    related: int = Field(32, ge=0, le=256)
+    """Further places, for the session's own items and those clicked with them."""
+    neighbours: Annotated[int, Tune(50, 1000, log=True)] = Field(200, ge=4, le=10_000)
+    """Latest sessions that vote through the last click; a quarter as many vote through each earlier one."""
+
+
+SECTIONS: dict[str, type[Config]] = {"network": NetworkConfig, "training": TrainingConfig, "shortlist": ShortlistConfig}
+
+PRESETS: dict[str, Settings] = {
+    "default": {
+        "seed": 0,
+        "embedder": "skipgram",
+        "encoder": "transformer",
+        "retriever": "scann" if sys.platform == "linux" else "exact",
+        "reranker": "listwise",
+    },
+    "paper": {
+        "embedder": {"window": 5},
+        "encoder": {
+            "name": "transformer",
+            "layers": 4,
+            "heads": 4,
+            "expansion": 2,
+            "dropout": 0.2,
+            "positions": "sinusoidal",
+            "decoder": True,
+        },
+        "retriever": "exact",
+        "reranker": "none",
+        "network": {"head": "dot", "dropout": 0.4},
+        "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 5, "batch_size": 1024, "validation": 0.1},
+    },
+    "best": {
+        "encoder": {"layers": 2, "expansion": 2},
+        "reranker": {"width": 96},
+        "training": {"negatives": 4096},
+        "shortlist": {"retrieved": 96, "neighbours": 500},
+    },
+    "popularity": {"encoder": "none", "reranker": "popularity", "shortlist": {"neighbours": 4}},
+    "item-knn": {"encoder": "none", "reranker": "item-knn", "shortlist": {"related": 200, "neighbours": 1000}},
+    "session-knn": {"encoder": "none", "reranker": "session-knn", "shortlist": {"related": 100, "neighbours": 500}},
+}
+
+
+def merge(*layers: Mapping[str, Any]) -> Settings:
+    """Later layers win, option by option. Naming another plugin drops the options meant for the earlier one."""
+    merged: Settings = {}
+    for layer in layers:
+        for section, value in layer.items():
+            if section != "seed" and section not in KINDS and section not in SECTIONS:
+                raise RecokitError(f"{section} is not a section; use seed, {', '.join([*KINDS, *SECTIONS])}")
+            if section in KINDS and isinstance(value, str):
+                value = {"name": value}
+            earlier = merged.get(section, {})
+            if isinstance(value, Mapping) and isinstance(earlier, Component):
+                earlier = describe(earlier)
+            if isinstance(value, Mapping) and isinstance(earlier, Mapping):
+                same = value.get("name", earlier.get("name")) == earlier.get("name")
+                value = {**(earlier if same else {}), **value}
+            merged[section] = value
+    return merged
+
+
+def preset_settings(name: str) -> Settings:
+    if name not in PRESETS:
+        raise RecokitError(f"there is no preset {name!r}: choose from {', '.join(PRESETS)}")
+    return over_defaults(PRESETS[name])
+
+
+def over_defaults(*layers: Mapping[str, Any]) -> Settings:
+    return merge(PRESETS["default"], *layers)
+
+
+def describe(plugin: Component | None) -> Settings:
+    return {"name": "none"} if plugin is None else {"name": name_of(plugin), **plugin.config.model_dump(mode="json")}
+
+
+def create(kind: str, value: Any) -> Any:
+    """A new plugin from its description, or from a configured object, which fitting must leave untouched."""
+    if isinstance(value, KINDS[kind]):
+        return copy(value)
+    if not isinstance(value, Mapping):
+        raise RecokitError(f"{kind} must be a plugin's name or an instance of recokit.{KINDS[kind].__name__}")
+    options = dict(value)
+    name = options.pop("name")
+    if name == "none" and kind in ("encoder", "reranker"):
+        Config.parse(options, kind)
+        return None
+    return find(kind, name)(**options)

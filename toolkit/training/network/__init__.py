@@ -1,0 +1,1 @@
+"""Trains the network. Importing any module here loads TensorFlow."""

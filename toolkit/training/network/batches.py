@@ -1,0 +1,62 @@
+"""Cuts sessions into training steps. A step names only the item rows that it needs."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from recokit.data.sessions import Sessions
+from recokit.settings.layers import TrainingConfig
+from recokit.support.arrays import Floats, Ints, padded, ranges
+from recokit.training.network.negatives import Negatives
+
+BAND = 1.25  # sessions that share a step differ in length by about this factor at most
+
+
+class Step(NamedTuple):
+    rows: Ints  # [gathered]: catalogue rows, the negatives first
+    corrections: Floats  # [negatives], or [gathered] for in-batch: minus the log of how often each is expected
+    block: Ints  # [sessions, clicks + 1]: indices into `rows`, padded with -1
+
+
+class Batches:
+    """Sessions of like length share a step, so almost nothing is padding and every click is trained in one pass."""
+
+    def __init__(
+        self, sessions: Sessions, config: TrainingConfig, size: int, max_clicks: int, replicas: int = 1
+    ) -> None:
+        self.clicks, self.config, self.size, self.replicas = sessions.items, config, size, replicas
+        # A long session becomes windows that overlap by one click, so that each click is a target once.
+        windows = (sessions.lengths - 2) // max_clicks + 1
+        self.starts = np.repeat(sessions.offsets[:-1], windows) + max_clicks * ranges(np.zeros_like(windows), windows)
+        self.lengths = np.minimum(max_clicks + 1, np.repeat(sessions.offsets[1:], windows) - self.starts)
+        self.bands = (np.log(self.lengths - 1) / np.log(BAND)).astype(np.int32)
+        self.counts = np.bincount(sessions.items, minlength=len(sessions.item_ids))
+        self.places = np.full(len(self.counts) + 1, -1, np.int32)  # the spare place keeps padding at -1
+
+    def __len__(self) -> int:
+        return -(-int((self.lengths - 1).sum()) // self.size)
+
+    def epoch(self, vectors: Floats, rng: np.random.Generator) -> Iterator[Step]:
+        objective = self.config.objective
+        negatives = Negatives(
+            vectors, self.counts, self.config.negatives if objective == "sampled" else len(vectors), rng
+        )
+        # Sessions on one topic share a step, so that its negatives can be hard ones for all of them.
+        topics = negatives.topics[self.clicks[self.starts + rng.integers(self.lengths)]]
+        order = rng.permutation(len(self.starts))
+        order = order[np.lexsort((topics[order], self.bands[order]))]
+        groups = np.split(order, np.flatnonzero(np.diff((np.cumsum(self.lengths[order] - 1) - 1) // self.size)) + 1)
+        for group in rng.permutation(len(groups)):
+            lengths = self.lengths[groups[group]]
+            block = padded(self.clicks, self.starts[groups[group]], lengths, lengths.max())
+            rows = clicked = np.unique(block[block >= 0])
+            if objective == "in-batch":
+                expected: Floats = self.size * self.counts[rows] / len(self.clicks)
+            else:
+                drawn, expected = negatives.draw(block[block >= 0], rng)
+                rows = np.concatenate([drawn, np.setdiff1d(clicked, drawn, assume_unique=True)]).astype(np.int32)
+            self.places[rows] = np.arange(len(rows))
+            if len(block) < self.replicas:
+                block = np.pad(block, [(0, self.replicas - len(block)), (0, 0)], constant_values=-1)
+            yield Step(rows, -np.log(expected).astype(np.float32), self.places[block])
