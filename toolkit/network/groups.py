@@ -1,15 +1,15 @@
 """From ragged sessions to the padded blocks that an encoder reads, and back."""
 
 import numpy as np
-from numba import njit
 
 from recokit.support.arrays import Floats, Ints
+from recokit.support.kernels import kernel
 
 CALL_COST = 32  # starting a call costs about as much as encoding this many clicks
 CLICKS_AT_ONCE = 256  # so that a block's layers stay in the processor's cache
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def groups(offsets: Ints) -> list[Ints]:
     """The non-empty sessions, longest first, cut wherever padding would cost more than another call."""
     lengths = offsets[1:] - offsets[:-1]
@@ -30,7 +30,7 @@ def groups(offsets: Ints) -> list[Ints]:
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def gather(vectors: Floats, clicks: Ints, offsets: Ints, group: Ints) -> tuple[Ints, Floats]:
     """(rows [sessions, clicks] padded with -1, their vectors)"""
     rows = np.full((len(group), offsets[group[0] + 1] - offsets[group[0]]), -1, np.int32)
@@ -43,7 +43,7 @@ def gather(vectors: Floats, clicks: Ints, offsets: Ints, group: Ints) -> tuple[I
     return rows, items
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def scatter(found: Floats, offsets: Ints, group: Ints, queries: Floats, boosts: Floats) -> None:
     size = queries.shape[1]
     for place, session in enumerate(group):

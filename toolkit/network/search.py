@@ -1,11 +1,11 @@
 """Exact nearest items: the reference for validation and for approximate indexes."""
 
 import numpy as np
-from numba import njit
 
 from recokit.contracts import Retriever
 from recokit.support.arrays import Floats, Ints, Mask
 from recokit.support.backend import tf
+from recokit.support.kernels import kernel
 
 SCORES_AT_ONCE = 2**22
 
@@ -46,7 +46,7 @@ def highest(scores: Floats, count: int, allowed: Mask | None) -> Ints:
     return best
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _select(scores: Floats, allowed: Mask, best: Ints) -> None:
     """Insertion into a sorted list: after the first few hundred items, almost none passes the threshold."""
     count = best.shape[1]
