@@ -114,7 +114,7 @@ class Engine:
         state.purge(now - 2 * self._idle_seconds(self.live.model))
 
     def _idle_seconds(self, model: Recommender) -> float:
-        return 60 * (self.idle_minutes or model.reading.idle_minutes)
+        return 60 * self.idle_minutes if self.idle_minutes else model.reading.keep_seconds
 
     def _decode(self, records: Iterable[Record], model: Recommender, batch: Batch) -> list[Click]:
         clicks = []

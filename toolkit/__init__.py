@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from recokit.contracts import Reranker as Reranker
     from recokit.contracts import Retriever as Retriever
     from recokit.contracts import Tune as Tune
+    from recokit.data.demo import demo_items as demo_items
     from recokit.data.demo import demo_shop as demo_shop
     from recokit.data.items import read_items as read_items
     from recokit.data.logs import read_sessions as read_sessions
@@ -31,6 +32,7 @@ _MODULES = {
     "Reranker": "contracts",
     "Retriever": "contracts",
     "Tune": "contracts",
+    "demo_items": "data.demo",
     "demo_shop": "data.demo",
     "RecokitError": "errors",
     "read_items": "data.items",

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from recokit.data.logs.ids import label
-from recokit.data.logs.times import epoch_seconds
+from recokit.data.ids import label
 from recokit.data.sessions import as_id
+from recokit.data.times import epoch_seconds
 from recokit.errors import RecokitError
 
 MAX_RECORD_BYTES = 64 * 1024

@@ -33,7 +33,7 @@ def permitted(rules):
 
 
 def test_every_column_can_rule_an_item_out(read):
-    assert permitted(read(TABLE).rules()) == ["007", "7", "unlisted"]
+    assert permitted(read(TABLE).rules()) == ["007", "7"]
 
 
 def test_categories_and_lists_only_narrow_the_rules(read):
@@ -44,9 +44,9 @@ def test_categories_and_lists_only_narrow_the_rules(read):
     assert permitted(table.rules(allow=[])) == []
 
 
-def test_an_unknown_category_permits_nothing_and_is_reported(read, caplog):
-    assert permitted(read(TABLE).rules(categories=["socks"])) == []
-    assert "'socks'" in caplog.text
+def test_an_unknown_category_is_an_error(read):
+    with pytest.raises(RecokitError, match="no category 'socks': give one such as 'hats', 'shoes'"):
+        read(TABLE).rules(categories=["socks"])
     with pytest.raises(RecokitError, match="no categories"):
         read("item,blocked\na,1\n").rules(categories=["socks"])
 
@@ -100,7 +100,7 @@ def test_sql_and_frames_give_the_same_table(read, tmp_path):
     [
         ("", "is empty"),
         ("item,blocked\n", "no rows"),
-        ("item,colour\na,red\n", "no rule among"),
+        ("item\na\n", "only ids"),
         ("name,blocked\na,1\n", "no item column"),
         ("id,product,blocked\n7,Red hat,1\n", "several item columns"),
         ("item,blocked\na,0\nb,maybe\n", "line 3: cannot read 'maybe' in the column 'blocked'"),

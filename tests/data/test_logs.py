@@ -8,8 +8,8 @@ import pytest
 
 from recokit import RecokitError, read_sessions
 from recokit.data.logs import delimited
-from recokit.data.logs.times import epoch_seconds
 from recokit.data.sessions import Reading
+from recokit.data.times import epoch_seconds
 
 CLEAN = "session_id,item_id,timestamp\ns1,b,1700000060\ns2,c,1700000100\ns1,a,1700000000\ns2,a,1700000200\n"
 TEN_O_CLOCK = datetime(2024, 3, 14, 10, tzinfo=UTC).timestamp()
@@ -288,7 +288,7 @@ def test_event_types_are_selected_and_remembered(read):
 
 def test_an_item_has_the_last_category_that_the_log_gives_it(read):
     sessions = read("session,item,category\n1,a,hats\n1,b,\n2,a,caps\n2,a,\n")
-    assert dict(zip(sessions.item_ids, sessions.categories, strict=True)) == {"a": "caps", "b": None}
+    assert sessions.attributes.rows() == [("a", "caps"), ("b", None)]
 
 
 @pytest.mark.parametrize(

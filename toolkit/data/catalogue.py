@@ -40,4 +40,4 @@ class Catalogue:
     def locate(self, sessions: Sessions) -> Sessions:
         """The same sessions with catalogue rows as their `items`, and -1 for the ids that it lacks."""
         rows = np.array([self.rows.get(item, -1) for item in sessions.item_ids], np.int32)
-        return replace(sessions, item_ids=list(self.ids), items=rows[sessions.items], categories=None)
+        return replace(sessions, item_ids=list(self.ids), items=rows[sessions.items])

@@ -1,42 +1,55 @@
-"""The item table: what is blocked, allowed, in stock, and in which category."""
+"""The item table: what each product is like, and which may be recommended."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from recokit.data.logs.columns import candidates, listing, named, plain
-from recokit.data.logs.ids import as_text, cleaned, label
+from recokit.data.ids import MISSING, as_text, cleaned, label, spellings
+from recokit.data.logs.columns import candidates, listing, named, names, plain
+from recokit.data.logs.descriptions import typed, values_of
 from recokit.data.logs.sources import Source
 from recokit.data.logs.tables import LINE, OVERLONG, Table
-from recokit.data.sessions import ItemId, as_ids
+from recokit.data.sessions import ItemId
 from recokit.errors import RecokitError
 from recokit.ranking.rules import Rules
 
 log = logging.getLogger("recokit")
 
-# The answer in each kind of column that rules an item out. An empty cell is a no.
+# The answer in each kind of column that rules an item out.
 _RULED_OUT_BY = {"blocked": True, "sold_out": True, "available": False, "stock": False, "allowed": False}
+_ATTRIBUTE = "attribute: "
 _YES = "true|t|yes|y|x|on"
-_NO = "false|f|no|n|off|"
+_NO = "false|f|no|n|off"
 _WORDS_FOR_STOCK = {True: "in[ _-]?stock|available", False: "out[ _-]?of[ _-]?stock|sold[ _-]?out|unavailable"}
 _NUMBER = r"\d[\d\s,.']*(?:e[+-]?\d+)?"
 
 
 @dataclass(frozen=True)
 class ItemTable:
-    """An item that the table does not list qualifies, unless there is an `allowed` column or a category is asked for.
+    """A table of stock or attributes lists the catalogue, and no other item qualifies. A block list only blocks.
 
     >>> rules = read_items("items.csv").rules(categories=["shoes"])
     >>> model.recommend(["sku-1"], rules=rules)
     """
 
     blocked: frozenset[str]  # blocked, unavailable or not allowed, by any of its rows
-    allowed: frozenset[str] | None  # None without such a column
-    categories: Mapping[str, frozenset[str]] | None  # the items of each, likewise
+    allowed: frozenset[str] | None  # None for a block list
+    categories: Mapping[str, frozenset[str]] | None  # the items of each; None without such a column
+    # `item_id` and each column that is no rule, as text or numbers. Of an item's several rows, the first value counts.
+    attributes: pl.DataFrame | None = field(default=None, compare=False)
+
+    def check(self, model: Container[str]) -> None:
+        """Raises if the table is about other ids than the model's, so that its rules would silently do nothing."""
+        ids = self.blocked | (self.allowed or frozenset())
+        if ids and not any(item in model for item in ids):
+            raise RecokitError(
+                f"none of the item table's {len(ids):,} ids, such as {min(ids)[:40]!r}, is an item of the model: "
+                "put the ids that the log uses in a column named item_id"
+            )
 
     def rules(
         self, categories: Sequence[str] = (), block: Iterable[ItemId] = (), allow: Iterable[ItemId] | None = None
@@ -44,78 +57,108 @@ class ItemTable:
         """The table's rules, narrowed to any of `categories` and by two more lists. Nothing here widens them."""
         limits = [] if self.allowed is None else [self.allowed]
         if allow is not None:
-            limits.append(frozenset(as_ids(allow, "allow")))
+            limits.append(spellings(allow, "allow"))
         if categories:
             limits.append(self._items_in([categories] if isinstance(categories, str) else categories))
-        return Rules(self.blocked.union(as_ids(block, "block")), frozenset.intersection(*limits) if limits else None)
+        return Rules(self.blocked | spellings(block, "block"), frozenset.intersection(*limits) if limits else None)
 
     def _items_in(self, categories: Sequence[str]) -> frozenset[str]:
         if self.categories is None:
             raise RecokitError("the item table has no categories to filter by: add a column named category")
         labels = [label(str(category)) for category in categories]
         if unknown := [each for each in labels if each not in self.categories]:
-            log.warning(f"the item table has no item in the category {listing(unknown)}")
-        return frozenset(item for each in labels for item in self.categories.get(each, ()))
+            examples = listing(sorted(self.categories)[:5])
+            raise RecokitError(f"the item table has no category {listing(unknown)}: give one such as {examples}")
+        return frozenset(item for each in labels for item in self.categories[each])
 
 
 def read_items(
     source: Any, *, table: str | None = None, query: str | None = None, encoding: str = "utf-8"
 ) -> ItemTable:
     """Read an item table from a file, database or data frame. Whatever is unclear is an error, never a yes."""
+    if isinstance(source, ItemTable):
+        return source
     parts: list[pl.DataFrame] = []
     # A JSON export may have the key `blocked` only on the few lines where it is true.
     Source(source, encoding, table, query, json_lines_searched=None).read(lambda each: parts.append(_verdicts(each)))
     if not parts:
         raise RecokitError("the item table has no rows: export it again")
     rows = pl.concat(parts, how="diagonal")
+    # A table that rules out all that it lists is a block list, whatever else it says of those items.
+    is_catalogue = rows["of_catalogue"].any() and not rows["ruled_out"].all()
+    allowed = rows.filter("allowed") if "allowed" in rows else rows if is_catalogue else None
     return ItemTable(
         blocked=frozenset(rows.filter("ruled_out")["item"]),
-        allowed=frozenset(rows.filter("allowed")["item"]) if "allowed" in rows else None,
+        allowed=None if allowed is None else frozenset(allowed["item"]),
         categories=_by_category(rows) if "categories" in rows else None,
+        attributes=_attributes(rows) if is_catalogue else None,
     )
 
 
 def _verdicts(table: Table) -> pl.DataFrame:
-    """The columns `item` and `ruled_out`, and `allowed` and `categories` if the table has them."""
+    """`item`, `ruled_out`, `of_catalogue`, and `allowed`, `categories` and the attributes if the table has them."""
     # Every column of a kind applies: with both `blocked` and `banned`, either one rules an item out.
-    rules = [(kind, column) for kind in (*_RULED_OUT_BY, "category") for column in candidates(table, kind)]
+    rules = {column: kind for kind in _RULED_OUT_BY for column in candidates(table, kind)}
     item = _item_column(table)
-    if not rules:
+    others = [column for column in table.columns if column not in (item, *rules) and plain(column)]
+    if not rules and not others:
         raise RecokitError(
-            f"{table.name} has no rule among its columns {listing(table.columns)}: "
-            "name one category, available, stock, blocked or allowed"
+            f"{table.name} has only ids: add a column such as category, price, available, stock, blocked or allowed"
         )
-    log.debug(f"{table.name}: items in {item!r}, rules in {listing(column for _, column in rules)}")
-    wanted = {"item": item} | {f"rule {place}": column for place, (_, column) in enumerate(rules)}
+    log.debug(f"{table.name}: items in {item!r}, rules in {listing(rules)}")
+    rows = _rows(table, item, [*rules, *others])
+    verdicts = rows.select("item", *(_ATTRIBUTE + column for column in others), ruled_out=False)
+    for column, kind in rules.items():
+        answers = _answers(table, rows, column, kind)
+        # Beside "in stock", an empty count means that nobody counts. Any other empty cell is a no.
+        answers = answers.fill_null(kind == "stock" and not {"available", "sold_out"}.isdisjoint(rules.values()))
+        verdicts = verdicts.with_columns(pl.col("ruled_out") | (answers == _RULED_OUT_BY[kind]))
+        if kind == "allowed":
+            verdicts = verdicts.with_columns(allowed=answers)
+    if categories := [rows[_ATTRIBUTE + column] for column in candidates(table, "category")]:
+        verdicts = verdicts.with_columns(categories=pl.concat_list(cleaned(each, "category") for each in categories))
+    # Beside `blocked` alone, a column such as `reason` does not make a catalogue.
+    describes = not rules or names(table, "category") or names(table, "description")
+    return verdicts.with_columns(of_catalogue=bool(describes or {"available", "stock"} & set(rules.values())))
+
+
+def _rows(table: Table, item: str, columns: list[str]) -> pl.DataFrame:
+    wanted = {_ATTRIBUTE + column: column for column in columns}
     batches = [
-        batch.with_columns(as_text(batch["item"]), pl.col(list(wanted)[1:]).cast(pl.String))
-        for batch in table.batches(wanted)
+        batch.with_columns(as_text(batch["item"]), *(values_of(batch[key], table.delimited) for key in wanted))
+        for batch in table.batches({"item": item} | wanted)
     ]
     if not sum(map(len, batches)):
         raise RecokitError(f"{table.name} has no rows: export it again")
     rows = pl.concat(batches, how="diagonal")
-    verdicts = pl.DataFrame({"item": cleaned(rows["item"], "item", table.delimited), "ruled_out": False})
-    broken = verdicts["item"].is_null() | (rows[OVERLONG].fill_null(False) if OVERLONG in rows else False)
+    rows = rows.with_columns(cleaned(rows["item"], "item", table.delimited))
+    broken = (rows["item"].fill_null("") == "") | (rows[OVERLONG].fill_null(False) if OVERLONG in rows else False)
     if broken.any():
         raise RecokitError(f"{table.place(rows[LINE].filter(broken)[0])} is malformed or has no item id: mend it")
+    return rows
 
-    categories = []
-    for place, (kind, column) in enumerate(rules):
-        values = rows[f"rule {place}"]
-        if kind == "category":
-            categories.append(cleaned(values, "category", table.delimited))
-            continue
-        answers = _yes_or_no(values, kind)
-        if answers.has_nulls():
-            row = answers.is_null().arg_true()[0]
-            raise RecokitError(
-                f"{table.place(rows[LINE][row])}: cannot read {values[row][:40]!r} in the column {column!r}; "
-                "write true, false or a number"
-            )
-        verdicts = verdicts.with_columns(pl.col("ruled_out") | (answers == _RULED_OUT_BY[kind]))
-        if kind == "allowed":
-            verdicts = verdicts.with_columns(allowed=answers)
-    return verdicts.with_columns(categories=pl.concat_list(categories)) if categories else verdicts
+
+def _answers(table: Table, rows: pl.DataFrame, column: str, kind: str) -> pl.Series:
+    """Null where a cell is empty."""
+    values = rows[_ATTRIBUTE + column]
+    answers = _yes_or_no(values, kind)
+    if len(unclear := (answers.is_null() & values.is_not_null()).arg_true()):
+        raise RecokitError(
+            f"{table.place(rows[LINE][unclear[0]])}: cannot read {values[unclear[0]][:40]!r} in the column "
+            f"{column!r}; write true, false or a number"
+        )
+    return answers
+
+
+def _attributes(rows: pl.DataFrame) -> pl.DataFrame | None:
+    columns = {key: key.removeprefix(_ATTRIBUTE) for key in rows.columns if key.startswith(_ATTRIBUTE)}
+    if not columns:
+        return None
+    items = rows.filter(~pl.col("item").is_in(MISSING)).group_by(pl.col("item").alias("item_id"), maintain_order=True)
+    texts = items.agg(
+        pl.nth(rows.get_column_index(key)).first(ignore_nulls=True).alias(name) for key, name in columns.items()
+    )
+    return texts.with_columns(typed(texts[name]) for name in columns.values())
 
 
 def _item_column(table: Table) -> str:
@@ -133,7 +176,7 @@ def _item_column(table: Table) -> str:
 
 def _yes_or_no(values: pl.Series, kind: str) -> pl.Series:
     """Null where a value is neither. A count is a yes when it is above zero."""
-    text = pl.first().fill_null("").str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = pl.first().str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     yes, no = _YES, _NO
     if kind in ("available", "stock"):
         yes, no = f"{yes}|{_WORDS_FOR_STOCK[True]}", f"{no}|{_WORDS_FOR_STOCK[False]}|-{_NUMBER}"

@@ -1,54 +1,67 @@
 """Click sessions as flat arrays, oldest session first."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import pairwise
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from recokit.data.ids import as_event_type, cleaned, listed
+from recokit.data.ids import as_id as as_id
+from recokit.data.ids import as_ids as as_ids
+from recokit.data.ids import spellings as spellings
+from recokit.data.reading import Reading as Reading
+from recokit.data.times import as_seconds
 from recokit.errors import RecokitError
 from recokit.support.arrays import Floats, Ints, offsets_of, ranges
 
 ItemId = str | int
-
-
-def as_id(value: object) -> str:
-    """Ids are text: 7, 7.0 and "7" are one item, and "007" is another."""
-    if isinstance(value, str):
-        return str(value)
-    if not isinstance(value, bool) and (
-        isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
-    ):
-        return str(int(value))  # type: ignore[call-overload]
-    raise RecokitError(f"{value!r} is not an id: give text or a whole number")
-
-
-def as_ids(values: Iterable[object], argument: str) -> list[str]:
-    # A string is iterable too, and would be read as one id a letter.
-    if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
-        raise RecokitError(f"{argument} must be a list of item ids, such as [{values!r}]")
-    return [value if type(value) is str else as_id(value) for value in values]
+_USUAL = Reading()
 
 
 class Click(NamedTuple):
     """One event of a session. A bare id is a view with no time."""
 
     item_id: str
-    event_type: str | None = None
+    event_type: str | None = None  # as `label` gives it
     timestamp: float | None = None  # seconds since 1970
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How a log's events became sessions. A model remembers it, so that the stream reads clicks the same way."""
+def as_clicks(
+    session: Iterable[object], argument: str, reading: Reading = _USUAL, known: Container[str] = ()
+) -> list[Click]:
+    """Ids, mappings and Clicks, without those that a log would leave out. A `known` id stays as it is written.
 
-    idle_minutes: float = 30.0
-    event_types: tuple[str, ...] | None = None  # None keeps every type
+    >>> as_clicks([7, "(not set)", {"item_id": "a", "event_type": "Cart"}], "session")
+    [Click(item_id='7', event_type=None, timestamp=None), Click(item_id='a', event_type='cart', timestamp=None)]
+    """
+    if isinstance(session, Mapping):  # its keys would be taken for items
+        raise RecokitError(f"{argument} must be a list of item ids or of events, and not one mapping")
+    clicks = []
+    for entry in listed(session, argument):
+        if type(entry) is str and entry in known:
+            clicks.append(Click(entry))
+            continue
+        click = _as_click(entry, reading, known)
+        if reading.keeps(click.event_type) and (click.item_id in known or not reading.is_missing(click.item_id)):
+            clicks.append(click)
+    return clicks
+
+
+def _as_click(entry: object, reading: Reading, known: Container[str]) -> Click:
+    if isinstance(entry, Click):
+        item, kind, time = entry
+    elif isinstance(entry, Mapping):
+        if "item_id" not in entry:
+            raise RecokitError('an event needs an item: give {"item_id": ..., "event_type": ..., "timestamp": ...}')
+        item, kind, time = entry["item_id"], entry.get("event_type"), entry.get("timestamp")
+    else:
+        return Click(as_id(entry, known))
+    return Click(as_id(item, known), as_event_type(kind), as_seconds(time, reading.time_format))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,21 +77,36 @@ class Sessions:
     offsets: Ints  # [sessions + 1], int64; no session is empty
     session_ids: pl.Series  # [sessions], text
     times: Floats | None = None  # [clicks], seconds since 1970
-    categories: list[str | None] | None = None  # beside item_ids
-    reading: Reading = Reading()
-    event_types: tuple[str, ...] = ()
-    events: Ints | None = None  # [clicks], indices into event_types
+    reading: Reading = _USUAL
+    event_types: tuple[str, ...] = ()  # as `label` gives them, the most common first
+    events: Ints | None = None  # [clicks], int32 indices into event_types
     attributes: pl.DataFrame | None = None  # `item_id`, and the log's columns that describe items
 
     @classmethod
-    def from_lists(cls, sessions: Iterable[Iterable[object]]) -> "Sessions":
-        """Sessions are named by their place in the list, and empty ones are left out."""
-        lists = [as_ids(session, "each session") for session in sessions]
+    def from_lists(cls, sessions: Iterable[Iterable[object]], reading: Reading = _USUAL) -> "Sessions":
+        """From what `as_clicks` takes. Sessions are named by their place in the list, and empty ones are left out."""
+        given = [each if isinstance(each, Mapping) else list(listed(each, "each session")) for each in sessions]
+        written = pl.Series(
+            list({entry for each in given for entry in each if isinstance(entry, str)}), dtype=pl.String
+        )
+        known = {item for item in cleaned(written, "item") if not reading.is_missing(item)}
+        lists = [as_clicks(session, "each session", reading, known) for session in given]
+        clicks = [click for session in lists for click in session]
         codes: dict[str, int] = {}
-        items = np.array([codes.setdefault(item, len(codes)) for session in lists for item in session], np.int32)
+        items = np.array([codes.setdefault(click.item_id, len(codes)) for click in clicks], np.int32)
         lengths = np.array([len(session) for session in lists], np.int64)
         kept = np.flatnonzero(lengths)
-        return cls(list(codes), items, offsets_of(lengths[kept]), pl.Series(kept).cast(pl.String))
+        types, events = numbered_types(pl.Series([click.event_type for click in clicks], dtype=pl.String))
+        return cls(
+            item_ids=list(codes),
+            items=items,
+            offsets=offsets_of(lengths[kept]),
+            session_ids=pl.Series(kept).cast(pl.String),
+            times=_filled_times(clicks, lengths),
+            reading=reading,
+            event_types=types,
+            events=events,
+        )
 
     @classmethod
     def from_arrays(cls, item_ids: list[str], items: Ints, offsets: Ints) -> "Sessions":
@@ -90,6 +118,18 @@ class Sessions:
     def __iter__(self) -> Iterator[list[str]]:
         for start, end in pairwise(self.offsets):
             yield [self.item_ids[item] for item in self.items[start:end].tolist()]
+
+    def clicks(self, session: int) -> list[Click]:
+        """The session at this index, with its event types and times."""
+        places = range(self.offsets[:-1][session], self.offsets[1:][session])
+        return [
+            Click(
+                self.item_ids[self.items[place]],
+                None if self.events is None else self.event_types[self.events[place]],
+                None if self.times is None else float(self.times[place]),
+            )
+            for place in places
+        ]
 
     def __repr__(self) -> str:
         return f"Sessions({len(self):,} sessions, {len(self.items):,} clicks)"
@@ -155,3 +195,23 @@ class Sessions:
         """For each place in `items`, its session's latest clicks before that place, as a ragged array."""
         lengths = np.minimum(ends - self.offsets[np.searchsorted(self.offsets, ends) - 1], max_clicks)
         return self.items[ranges(ends - lengths, lengths)], offsets_of(lengths)
+
+
+def numbered_types(labels: pl.Series) -> tuple[tuple[str, ...], Ints | None]:
+    """(the types, most common first; each click's index). A click without a type is a view."""
+    if not labels.count():
+        return (), None
+    labels = labels.cast(pl.String).fill_null("view").alias("type")
+    counts = labels.value_counts()
+    types = counts.sort("count", "type", descending=[True, False])["type"]
+    return tuple(types), labels.cast(pl.Enum(types)).to_physical().cast(pl.Int32).to_numpy()
+
+
+def _filled_times(clicks: list[Click], lengths: Ints) -> Floats | None:
+    """A click without a time takes its neighbour's. None unless every session has some time."""
+    times = pl.Series([click.timestamp for click in clicks], dtype=pl.Float64)
+    if not times.count():
+        return None
+    rows = pl.DataFrame({"time": times, "session": np.repeat(np.arange(len(lengths)), lengths)})
+    times = rows.select(pl.col("time").forward_fill().backward_fill().over("session")).to_series()
+    return None if times.has_nulls() else times.to_numpy()

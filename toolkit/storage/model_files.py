@@ -2,7 +2,7 @@
 
 import json
 from copy import copy
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,7 @@ class Trained:
         about = {
             "settings": pipeline.recipe.settings(),
             "reranker_on": pipeline.reranker is not None,
-            "reading": asdict(self.reading),
+            "reading": self.reading.as_json(),
             "trained_until": self.until,
             "report": self.report,
         }
@@ -62,6 +62,5 @@ class Trained:
         if recipe.reranker and about["reranker_on"]:
             pipeline.reranker = copy(recipe.reranker)
             pipeline.reranker.load(folder / "reranker")
-        types = about["reading"]["event_types"]
-        reading = Reading(about["reading"]["idle_minutes"], types and tuple(types))
+        reading = Reading.from_json(about["reading"])
         return cls(pipeline, about["report"], reading, about["trained_until"], np.load(folder / "sessions.npy"))

@@ -4,6 +4,8 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 
+import polars as pl
+
 from recokit.data.logs.tables import Table
 from recokit.errors import RecokitError
 
@@ -26,6 +28,7 @@ USUAL_NAMES = {
     "position": ["position pos sequence seq step timeframe clickorder", "order"],
     "event": ["eventtype eventname actiontype behaviortype behaviourtype interactiontype", "event action", "type"],
     "category": ["category categoryname itemcategory productcategory maincategory", "categorycode categoryid cat"],
+    "description": ["brand itembrand manufacturer price itemprice unitprice title itemname productname producttitle"],
     "available": ["available isavailable availability instock isinstock active isactive"],
     "stock": ["stock stockcount stocklevel stockquantity stockqty inventory quantity qty onhand"],
     "sold_out": ["soldout outofstock unavailable discontinued"],
@@ -68,7 +71,7 @@ def listing(columns: Iterable[str]) -> str:
     return ", ".join(repr(column[:40]) for column in columns)
 
 
-def candidates(table: Table, role: str, taken: Iterable[str | None] = ()) -> list[str]:
+def candidates(table: Table | pl.DataFrame, role: str, taken: Iterable[str | None] = ()) -> list[str]:
     free = [column for column in table.columns if column not in taken]
     for tier in _TIERS[role]:
         if found := [column for column in free if _spellings(column) & tier]:
@@ -124,9 +127,31 @@ def log_columns(table: Table, flags: Mapping[str, str | None]) -> dict[str, str]
             f"{table.name}: sessions are cut from a visitor's clicks by time; give --time-column one of "
             f"{listing(table.columns)}, or --session-column {chosen[owner]!r} for one session a visitor"
         )
-    for role in ("position", "event", "category"):
+    for role in ("position", "event"):
         chosen[role] = choose(table, role, flags)
     return {role: column for role, column in chosen.items() if column is not None}
+
+
+def item_columns(table: Table, used: Iterable[str], flags: Mapping[str, str | None]) -> dict[str, bool]:
+    """{a column that may describe the item: whether its name leaves no doubt}"""
+    of_clicks = set(used).union(*(names(table, role) for role in ("session", "visitor", "time", "event", "position")))
+    categories = names(table, "category")
+    if (flag := flags.get("category")) is not None:
+        categories = {choose(table, "category", flags) or ""}
+        of_clicks |= names(table, "category") if flag.casefold() == "none" else set()
+    certain = categories | names(table, "description")
+    # `device.category` is not the item's.
+    return {
+        column: column in certain
+        and ("." not in column or flag == column or plain(column).startswith(("item", "product")))
+        for column in table.columns
+        if column not in of_clicks and plain(column) not in ("", "itemid")
+    }
+
+
+def names(table: Table, role: str) -> set[str]:
+    """The columns that have any usual name of this role."""
+    return {column for column in table.columns for tier in _TIERS[role] if _spellings(column) & tier}
 
 
 def _time_columns(table: Table, flags: Mapping[str, str | None]) -> list[str | None]:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from recokit.data.logs.times import SECOND, format_of
+from recokit.data.times import SECOND, format_of
 from recokit.errors import RecokitError
 
 _SPREADSHEET_DAYS = (30_000 * SECOND, 60_000 * SECOND)  # 1982 to 2064, had they been taken for seconds

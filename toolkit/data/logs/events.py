@@ -9,19 +9,21 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from recokit.data.logs.columns import log_columns
+from recokit.data.logs.columns import choose, item_columns, log_columns
+from recokit.data.logs.descriptions import Descriptions
 from recokit.data.logs.doubtful_times import settled
-from recokit.data.logs.ids import Numbering
+from recokit.data.logs.numbering import Numbering
 from recokit.data.logs.positions import read_positions
 from recokit.data.logs.sources import Source
 from recokit.data.logs.tables import LINE, OVERLONG, Table
-from recokit.data.logs.times import both_readings, joined
+from recokit.data.times import both_readings, joined
 from recokit.errors import RecokitError
 from recokit.support.arrays import Mask
 
 log = logging.getLogger("recokit")
 
-_TEXT_ROLES = ("item", "session", "visitor", "event", "category")
+_TEXT_ROLES = ("item", "session", "visitor", "event")
+_OTHER = "other: "
 _MONTH_FIRST = "time, month first"
 
 
@@ -31,6 +33,7 @@ class Events:
     rows: pl.DataFrame
     texts: dict[str, pl.Series]
     unusable: int
+    attributes: pl.DataFrame | None  # beside the texts of the items
 
 
 def read_events(source: Source, flags: Mapping[str, str | None], time_format: str | None) -> Events:
@@ -49,6 +52,7 @@ class _Collector:
     batches: list[pl.DataFrame] = field(default_factory=list)
     count: int = 0
     numberings: dict[str, Numbering] = field(default_factory=dict)
+    descriptions: Descriptions = field(default_factory=lambda: Descriptions({}, ()))
     first_time: str = ""  # as it was written, for messages
     unreadable: dict[str, tuple[int, str]] = field(default_factory=dict)  # role: (how many values, the first)
 
@@ -57,6 +61,16 @@ class _Collector:
         if not self.tables:
             self.columns = columns
             self.numberings = {role: Numbering() for role in _TEXT_ROLES if role in columns}
+            others = item_columns(table, columns.values(), self.flags)
+            category = self.flags.get("category") and choose(table, "category", self.flags)
+            shown = {column: column for column in others if not category or column != "category"}
+            self.descriptions = Descriptions(
+                {
+                    _OTHER + column: name
+                    for column, name in (shown | ({category: "category"} if category else {})).items()
+                },
+                {_OTHER + column for column, certain in others.items() if certain},
+            )
             log.info(f"{table.name}: {_described(columns)}")
         elif _needed(columns) != _needed(self.columns):
             raise RecokitError(
@@ -66,12 +80,13 @@ class _Collector:
         self.tables.append(table)
         self.starts.append(self.count)
         # A time that can be read proves that a surplus separator moved no column before it.
-        places = {role: table.columns.index(column) for role, column in columns.items() if role != "category"}
+        places = {role: table.columns.index(column) for role, column in columns.items()}
         anchored = max(places, key=places.__getitem__) == "time"
+        others = {_OTHER + column: column for column in table.columns if _OTHER + column in self.descriptions.columns}
         # Each batch is digested on a second thread while the next one is parsed.
         with ThreadPoolExecutor(1) as thread:
             digested: Future[None] = thread.submit(lambda: None)
-            for batch in table.batches(columns):
+            for batch in table.batches(columns | others):
                 digested.result()
                 digested = thread.submit(self._digest, batch.drop(OVERLONG, strict=False) if anchored else batch)
             digested.result()
@@ -79,6 +94,7 @@ class _Collector:
     def _digest(self, batch: pl.DataFrame) -> None:
         for role, numbering in self.numberings.items():
             numbering.add(batch[role])
+        self.descriptions.add(batch, "session" if "session" in batch else "visitor")
         self.batches.append(self._order_keys(batch))
         self.count += len(batch)
 
@@ -133,7 +149,12 @@ class _Collector:
                 )
             log.warning(f"left out {count:,} of {len(rows):,} rows that cannot be used; the first: {where}")
             rows = rows.filter(~unusable)
-        return Events(rows.drop(LINE, OVERLONG, strict=False).rechunk(), texts, count)
+        return Events(
+            rows.drop(LINE, OVERLONG, strict=False).rechunk(),
+            texts,
+            count,
+            self.descriptions.finish(texts["item"], delimited),
+        )
 
     def _faults(self, rows: pl.DataFrame) -> dict[str, Mask]:
         faults = {}

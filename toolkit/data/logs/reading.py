@@ -4,19 +4,21 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from recokit.data.ids import as_event_type, label
 from recokit.data.logs.columns import listing
 from recokit.data.logs.events import Events, read_events
-from recokit.data.logs.ids import by_first_appearance, label
+from recokit.data.logs.numbering import by_first_appearance
 from recokit.data.logs.ordering import click_order, oldest_first
 from recokit.data.logs.sources import Source, is_database
-from recokit.data.logs.times import DAY, SECOND
-from recokit.data.sessions import Reading, Sessions
+from recokit.data.reading import IDLE_MINUTES, Reading
+from recokit.data.sessions import Sessions, numbered_types
+from recokit.data.times import DAY, SECOND
 from recokit.errors import RecokitError
 from recokit.support.arrays import Floats, Ints
 
@@ -29,7 +31,6 @@ class Log:
 
     sessions: Sessions
     file_order: Ints  # [clicks], the rank of each in its source
-    event_types: pl.Series | None  # [clicks]
     event_counts: dict[str, int]  # of every type, selected or not
     other_events: int  # those of a type that was not selected
     unusable_rows: int
@@ -48,16 +49,10 @@ def read_sessions(source: Any, reading: Reading | None = None, **options: Any) -
         raise RecokitError(f"{listing(given)} cannot apply to ready-made sessions: leave that out, or give the log")
     if isinstance(source, Sessions):
         return source
-    sessions = Sessions.from_lists(map(_not_a_record, source))
+    sessions = Sessions.from_lists(source, reading or Reading())
     if not len(sessions):
         raise RecokitError("there are no clicks in these sessions: give lists of item ids, such as [['a', 'b']]")
-    return replace(sessions, reading=reading or Reading())
-
-
-def _not_a_record(session: Any) -> Any:
-    if isinstance(session, Mapping):  # its keys would be taken for items
-        raise RecokitError("a session is a list of item ids: pass a list of records as polars.DataFrame(records)")
-    return session
+    return sessions
 
 
 def read_log(
@@ -90,7 +85,7 @@ def read_log(
         "category": category,
     }
     reading = reading or Reading()
-    idle_minutes = reading.idle_minutes if idle_minutes is None else idle_minutes
+    idle_minutes = (reading.idle_minutes or IDLE_MINUTES) if idle_minutes is None else idle_minutes
     if not 0 < idle_minutes < np.inf:
         raise RecokitError(f"--idle-minutes must be a number above 0, not {idle_minutes}")
     if isinstance(column_names, str):
@@ -110,17 +105,19 @@ def read_log(
     order, offsets, session_ids = _cut(rows, owner, events.texts[owner], idle_minutes)
     clicks = rows.drop(owner, "position", "category", strict=False)[order]
     items, used = by_first_appearance(clicks["item"].to_numpy(), len(events.texts["item"]))
+    types, codes = _event_types(clicks["event"], events.texts["event"]) if "event" in rows else ((), None)
     sessions = Sessions(
         item_ids=events.texts["item"].gather(used).to_list(),
         items=items,
         offsets=offsets,
         session_ids=session_ids.alias("session_id"),
         times=_seconds(clicks["time"]) if "time" in rows else None,
-        categories=_categories(events, used) if "category" in rows else None,
+        event_types=types,
+        events=codes,
+        attributes=None if events.attributes is None else events.attributes[used],
         reading=Reading(float(idle_minutes), selected),
     )
-    types = _named(clicks["event"], events.texts["event"]) if "event" in rows else None
-    return Log(sessions, order, types, counts, len(events.rows) - len(rows), events.unusable)
+    return Log(sessions, order, counts, len(events.rows) - len(rows), events.unusable)
 
 
 def _seconds(nanoseconds: pl.Series) -> Floats:
@@ -128,8 +125,8 @@ def _seconds(nanoseconds: pl.Series) -> Floats:
     return np.asarray((nanoseconds // 1000).to_numpy() / 1e6)
 
 
-def _named(codes: pl.Series, texts: pl.Series) -> pl.Series:
-    return texts.cast(pl.Enum(texts)).gather(codes.replace(-1, None))
+def _event_types(codes: pl.Series, texts: pl.Series) -> tuple[tuple[str, ...], Ints | None]:
+    return numbered_types(pl.Series(map(as_event_type, texts), dtype=pl.String).gather(codes.replace(-1, None)))
 
 
 def _event_counts(events: Events) -> dict[str, int]:
@@ -175,11 +172,3 @@ def _cut(rows: pl.DataFrame, owner: str, names: pl.Series, idle_minutes: float) 
         ids = ids + "#" + pl.Series(visits[sessions]).cast(pl.String)
         log.info(f"cut each visitor's clicks into sessions at pauses of over {idle_minutes:g} minutes")
     return order, offsets, ids
-
-
-def _categories(events: Events, used: Ints) -> list[str | None]:
-    """Each item's category is the last one that the file gives it."""
-    items, categories = events.rows["item"].to_numpy(), events.rows["category"].to_numpy()
-    latest = np.full(len(events.texts["item"]), -1, np.int32)
-    latest[items[categories >= 0]] = categories[categories >= 0]
-    return _named(pl.Series(latest[used]), events.texts["category"]).to_list()

@@ -82,7 +82,11 @@ def _clicks(log: Log) -> pl.DataFrame:
         raise RecokitError("the log has no times to split by: name their column with --time-column")
     owners = np.repeat(np.arange(len(sessions), dtype=np.int32), sessions.lengths)
     clicks = pl.DataFrame({"session": owners, "item": sessions.items, "time": sessions.times})
-    return clicks if log.event_types is None else clicks.with_columns(event_type=log.event_types)
+    return (
+        clicks
+        if sessions.events is None
+        else clicks.with_columns(event_type=pl.Series(sessions.event_types).gather(sessions.events))
+    )
 
 
 def as_rows(clicks: pl.DataFrame, log: Log) -> pl.LazyFrame:
@@ -96,6 +100,6 @@ def as_rows(clicks: pl.DataFrame, log: Log) -> pl.LazyFrame:
     )
     if "event_type" in clicks:
         rows = rows.with_columns(clicks["event_type"].cast(pl.String))
-    if sessions.categories is not None:
-        rows = rows.with_columns(category=pl.Series(sessions.categories, dtype=pl.String).gather(clicks["item"]))
+    if sessions.attributes is not None:
+        rows = rows.with_columns(sessions.attributes.drop("item_id")[clicks["item"]])
     return rows.lazy()

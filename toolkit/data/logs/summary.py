@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recokit.data.logs.columns import candidates
 from recokit.data.logs.reading import Log
 from recokit.data.sessions import Sessions
 from recokit.support.arrays import Ints
@@ -25,7 +26,7 @@ def summarise(log: Log) -> dict[str, Any]:
         "sessions": len(sessions),
         "items": int(np.count_nonzero(counts)),
         "items_seen_once": int((counts == 1).sum()),
-        "categories": None if sessions.categories is None else len(set(sessions.categories) - {None}),
+        "categories": _categories(sessions),
         "event_types": log.event_counts,
         "time_span": _time_span(sessions),
         "session_length": {
@@ -52,6 +53,12 @@ def summarise(log: Log) -> dict[str, Any]:
             ],
         },
     }
+
+
+def _categories(sessions: Sessions) -> int | None:
+    if sessions.attributes is None or not (found := candidates(sessions.attributes, "category")):
+        return None
+    return sessions.attributes[found[0]].drop_nulls().n_unique()
 
 
 def _repeats(sessions: Sessions) -> int:

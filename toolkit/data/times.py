@@ -2,10 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from functools import lru_cache
+from numbers import Real
 from statistics import median_low
 
 import polars as pl
 
+from recokit.data.ids import MISSING
 from recokit.errors import RecokitError
 
 SECOND = 10**9
@@ -14,6 +19,8 @@ _LATEST = 9 * 10**18  # the year 2255, just short of what 64 bits hold
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, so no real time is in doubt.
 _EPOCH_LIMIT = 10**11
 _TICKS_PER_SECOND = (1, 10**3, 10**6)
+_PLAIN_EPOCH = re.compile(r"(?:1[0-8][0-9]{8,17}|[0-9]{1,7})(?:\.[0-9]+)?")  # these cannot be dates such as 20240301
+_LONGEST_TIME = 100  # characters
 
 # A text time is a date, a clock and a zone, each {pattern: format}. {0} and {1} are day and month, in either order.
 _DATES = {
@@ -44,6 +51,50 @@ def epoch_seconds(number: float) -> float:
     1700000000.5
     """
     return number / _ticks_per_second(number)
+
+
+def as_seconds(value: object, time_format: str | None = None) -> float | None:
+    """One time, read as a log's are, in seconds since 1970. None if it is missing.
+
+    >>> as_seconds("2023-11-14 22:13:20 UTC")
+    1700000000.0
+    """
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
+    if value is None or (isinstance(value, str) and value.strip() in MISSING):
+        return None
+    if isinstance(value, bool) or not isinstance(value, str | Real | date):
+        raise RecokitError(f"a {type(value).__name__} is not a time: give an epoch time or ISO 8601")
+    text = str(value).strip()
+    seconds = _plain_seconds(text) if time_format is None else None
+    if seconds is None and len(text) <= _LONGEST_TIME:
+        seconds = _column_seconds(text, time_format)
+    if seconds is None:
+        raise RecokitError(f"cannot read the time {text[:40]!a}: give an epoch time or ISO 8601")
+    return seconds
+
+
+def _plain_seconds(text: str) -> float | None:
+    """The two commonest forms, without the cost of a column."""
+    if _PLAIN_EPOCH.fullmatch(text):
+        return epoch_seconds(float(text))
+    if text[4:5] == "-":
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            return seconds if -_LATEST // 4 <= seconds * SECOND <= _LATEST else None
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _column_seconds(text: str, time_format: str | None) -> float | None:
+    column = pl.Series([text.encode(errors="replace").decode()])
+    readings = {times[0] for times in both_readings(column, time_format)} - {None}
+    if len(readings) > 1:
+        raise RecokitError(f"{text!a} could be day-first or month-first: give ISO 8601, or train with --time-format")
+    if not readings and time_format is not None:  # the format was that of the training log
+        return _plain_seconds(text) or _column_seconds(text, None)
+    return readings.pop() // 1000 / 1e6 if readings else None
 
 
 def _ticks_per_second(number: float) -> int:
