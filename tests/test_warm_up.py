@@ -10,18 +10,17 @@ from numba.core.dispatcher import Dispatcher
 import recokit
 
 
-def loaded(model):
-    """Everything so far that was compiled, traced or imported."""
+def loaded():
+    """Everything so far that was compiled or imported."""
     functions = [each for each in gc.get_objects() if issubclass(type(each), Dispatcher)]
-    traces = model._pipeline.network._graph._function.experimental_get_tracing_count()
-    return {f"{each.__name__}{types}" for each in functions for types in each.signatures} | {*sys.modules, traces}
+    return {f"{each.__name__}{types}" for each in functions for types in each.signatures} | set(sys.modules)
 
 
 def loaded_by_requests(folder):
     model = recokit.load(folder)
-    cold, ids = loaded(model), model.item_ids
+    cold, ids = loaded(), model.item_ids
     model.warm_up()
-    warm = loaded(model)
+    warm = loaded()
     sessions = [[], ["?"], *(ids[:clicks] for clicks in (1, 2, 7, 32, 100))]
     for rules in (None, recokit.Rules(block=ids[::3]), recokit.Rules(allow=ids[:5]), recokit.Rules(allow=[])):
         for k, exclude in ((1, ()), (20, "seen"), (500, ids[:100])):
@@ -31,7 +30,7 @@ def loaded_by_requests(folder):
             model.similar_items(ids[0], k, rules=rules)
     model.learn([1, 2], ["new", "new"])
     model.similar_items("new")
-    return warm - cold, loaded(model) - warm
+    return warm - cold, loaded() - warm
 
 
 def test_after_warming_up_no_request_compiles_or_imports_anything(model_folder):

@@ -53,6 +53,8 @@ def sees_no_later_click(encoder: Encoder) -> None:
 
     def states(clicks: Any) -> Any:
         extras = {name: tf.constant(clicks[..., :1]) for name in encoder.inputs}
+        if "rows" in extras:
+            extras["rows"] = tf.constant((clicks[..., :3] > 0).sum(axis=-1, keepdims=True, dtype=np.int32))
         return np.asarray(layer(tf.constant(clicks), training=False, **extras))
 
     clicks = rng.standard_normal((3, 8, WIDTH), np.float32)

@@ -1,11 +1,13 @@
 """A recurrent encoder, as in GRU4Rec (Hidasi et al., 2016)."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from recokit.contracts import Config, Encoder, Tune
-from recokit.support.backend import keras
+
+if TYPE_CHECKING:
+    import keras
 
 
 class GRUConfig(Config):
@@ -18,5 +20,7 @@ class GRU(Encoder):
 
     config: GRUConfig
 
-    def build(self, width: int, max_clicks: int) -> keras.Layer:
+    def build(self, width: int, max_clicks: int) -> "keras.Layer":
+        from recokit.support.backend import keras
+
         return keras.Sequential([keras.layers.GRU(width, return_sequences=True) for _ in range(self.config.layers)])

@@ -1,12 +1,13 @@
 """NARM (Li et al., 2017)."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from recokit.contracts import Config, Encoder, Tune
-from recokit.network.attention import AdditiveAttention
-from recokit.support.backend import keras, tf
+
+if TYPE_CHECKING:
+    import keras
 
 
 class NARMConfig(Config):
@@ -21,19 +22,7 @@ class NARM(Encoder):
 
     config: NARMConfig
 
-    def build(self, width: int, max_clicks: int) -> keras.Layer:
-        return Layers(self.config, width)
+    def build(self, width: int, max_clicks: int) -> "keras.Layer":
+        from recokit.plugins.encoders.layers.narm import Layers
 
-
-class Layers(keras.layers.Layer):
-    def __init__(self, config: NARMConfig, width: int) -> None:
-        super().__init__()
-        self.gru = keras.layers.GRU(width, return_sequences=True)
-        self.attention = AdditiveAttention(config.attention)
-        self.dropout = keras.layers.Dropout(config.dropout)
-        self.bilinear = keras.layers.Dense(width, use_bias=False)
-
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        states = self.gru(x)
-        both = tf.concat([states, self.attention(states, states)], axis=-1)  # [sessions, clicks, 2 * width]
-        return self.bilinear(self.dropout(both, training=training))
+        return Layers(width, self.config.attention, self.config.dropout)

@@ -1,12 +1,13 @@
 """STAMP (Liu et al., 2018)."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from recokit.contracts import Config, Encoder, Tune
-from recokit.network.attention import AdditiveAttention
-from recokit.support.backend import keras, tf
+
+if TYPE_CHECKING:
+    import keras
 
 
 class STAMPConfig(Config):
@@ -19,16 +20,7 @@ class STAMP(Encoder):
 
     config: STAMPConfig
 
-    def build(self, width: int, max_clicks: int) -> keras.Layer:
-        return Layers(self.config, width)
+    def build(self, width: int, max_clicks: int) -> "keras.Layer":
+        from recokit.plugins.encoders.layers.stamp import Layers
 
-
-class Layers(keras.layers.Layer):
-    def __init__(self, config: STAMPConfig, width: int) -> None:
-        super().__init__()
-        self.attention = AdditiveAttention(config.attention)
-        self.general, self.current = (keras.layers.Dense(width, activation="tanh") for _ in range(2))
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        mean = tf.cumsum(x, axis=1) / tf.cumsum(tf.ones_like(x[..., :1]), axis=1)  # of the clicks so far
-        return self.general(self.attention(tf.concat([x, mean], axis=-1), x)) * self.current(x)
+        return Layers(width, self.config.attention)

@@ -1,5 +1,7 @@
 """ScaNN on a catalogue that is large enough for its tree."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -56,3 +58,13 @@ def test_a_mask_still_gives_the_best_allowed_rows(indexed, share):
     found = retriever.search(queries[:200], 20, allowed)
     assert allowed[found].all()
     assert recall(found, vectors, queries[:200], allowed) > 0.95
+
+
+def test_a_saved_index_is_searched_exactly_where_scann_is_missing(indexed, tmp_path, monkeypatch, caplog):
+    retriever, vectors, queries = indexed
+    retriever.save(tmp_path)
+    monkeypatch.setitem(sys.modules, "scann", None)
+    loaded = scann.ScaNN()
+    loaded.load(tmp_path, vectors)
+    assert recall(loaded.search(queries[:50], 20), vectors, queries[:50]) == 1
+    assert "ScaNN is not installed" in caplog.text

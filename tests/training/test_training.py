@@ -121,7 +121,7 @@ def test_each_objective_learns_the_pattern(settings):
 def untrained(sessions, **settings):
     recipe = Recipe.parse(over_defaults(SMALL, settings))
     vectors = np.random.default_rng(0).standard_normal((len(sessions.item_ids), 17), np.float32)
-    return recipe, Network(recipe.network, recipe.encoder, vectors, 0)
+    return recipe, Network.untrained(recipe.network, recipe.encoder, vectors, 0)
 
 
 def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served():

@@ -1,1 +1,1 @@
-"""The neural first stage. Importing any module of this package loads TensorFlow."""
+"""The neural first stage. `network`, `groups`, `lite` and `search` answer without TensorFlow; the rest load it."""

@@ -1,86 +1,162 @@
-"""The first stage: item vectors, an encoder and a head."""
+"""The first stage: item vectors, an encoder and a head. A loaded network answers without importing TensorFlow."""
 
+import logging
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from recokit.contracts import Encoder
 from recokit.errors import RecokitError
 from recokit.network.groups import gather, groups, scatter
-from recokit.network.programs import Graph, Lite
+from recokit.network.lite import Lite
 from recokit.network.search import highest
-from recokit.network.tower import Tower
 from recokit.settings.layers import NetworkConfig
 from recokit.support.arrays import Floats, Ints, Mask, norms
 
+if TYPE_CHECKING:
+    from recokit.network.programs import Graph
+    from recokit.network.tower import Tower
+
+PROGRAM = "program.tflite"  # agreed with its layers at every length when it was compiled
+FORMAT_1_PROGRAM = "network.tflite"  # was tried at two lengths only
+
+
+class Weights(NamedTuple):
+    vectors: Floats  # [items, width + 1]; the last column is the bias
+    inertia: Floats  # [items, 1]: Adagrad's sums, for a later fit to go on from
+    layers: list[Floats]  # the tower's
+
+    @classmethod
+    def of(cls, arrays: Sequence[Floats]) -> Self:
+        vectors, inertia, *layers = arrays
+        return cls(vectors, inertia, layers)
+
+    def arrays(self) -> list[Floats]:
+        return [self.vectors, self.inertia, *self.layers]
+
+
+class Encoded(NamedTuple):
+    queries: Floats  # [sessions, width + 1]; an empty session's is zero
+    boosts: Floats  # [clicks], or none where the head does not copy
+
+
+class Neighbours(NamedTuple):
+    rows: Ints  # [1, count], nearest first
+    cosines: Floats
+
 
 class Network:
-    def __init__(self, config: NetworkConfig, encoder: Encoder, vectors: Floats, seed: int) -> None:
-        self.config, self.encoder = config, encoder
-        self.tower = Tower(config, encoder, seed)
-        self.vectors = self.tower.head.items(vectors).numpy()  # [items, width + 1]; the last column is the bias
-        self.inertia = np.zeros((len(vectors), 1), np.float32)  # Adagrad's sums, for a later fit to go on from
+    def __init__(self, config: NetworkConfig, encoder: Encoder, weights: Weights, lite: Lite | None = None) -> None:
+        self.config, self.encoder, self.lite = config, encoder, lite
+        self.vectors, self.inertia, self._layers = weights
         self._norms: Floats | None = None
-        self.lite: Lite | None = None
-        self._graph = Graph(self.tower)
+
+    @classmethod
+    def untrained(cls, config: NetworkConfig, encoder: Encoder, vectors: Floats, seed: int) -> Self:
+        from recokit.network.tower import Tower
+
+        tower, inertia = Tower(config, encoder, seed), np.zeros((len(vectors), 1), np.float32)
+        network = cls(config, encoder, Weights(tower.head.items(vectors).numpy(), inertia, tower.get_weights()))
+        network.tower = tower
+        return network
+
+    @cached_property
+    def tower(self) -> "Tower":
+        """The Keras layers. Building them imports TensorFlow."""
+        from recokit.network.tower import Tower
+
+        tower = Tower(self.config, self.encoder, seed=0)
+        try:
+            tower.set_weights(self._layers)
+        except ValueError as error:
+            raise RecokitError(
+                f"the saved weights do not fit {self.encoder!r}: install the version that trained them, or retrain"
+            ) from error
+        return tower
 
     def compile(self) -> None:
         """Speed `encode` up until the tower's weights change. It takes a second, so training does without."""
-        self.lite = self.lite or Lite.compile(self.tower, self.config.max_clicks)
+        from recokit.network.programs import compiled
 
-    def encode(self, clicks: Ints, offsets: Ints) -> tuple[Floats, Floats]:
-        """(queries [sessions, width + 1], boosts [clicks]). An empty session's query is zero."""
+        if self.lite is None and Lite.installed():
+            self.lite = compiled(self.tower, self._graph, self.config.max_clicks)
+        if self.lite is None:
+            self._fall_back()
+
+    def encode(self, clicks: Ints, offsets: Ints) -> Encoded:
         program = self.lite or self._graph
         queries = np.zeros((len(offsets) - 1, self.config.width + 1), np.float32)
-        boosts = np.zeros(len(clicks) * self.tower.head.copies, np.float32)
+        boosts = np.zeros(len(clicks) if self.config.head == "cosine" else 0, np.float32)
         for group in groups(offsets):
             scatter(program(*gather(self.vectors, clicks, offsets, group)), offsets, group, queries, boosts)
-        return queries, boosts
+        if not (np.isfinite(queries).all() and np.isfinite(boosts).all()):
+            raise RecokitError(f"{self.encoder!r} gave a number that is not finite: check its layers, and retrain")
+        return Encoded(queries, boosts)
 
-    def neighbours(self, row: int, count: int, allowed: Mask | None) -> tuple[Ints, Floats]:
-        """(rows, cosines), each [1, at most count]."""
+    def neighbours(self, row: int, count: int, allowed: Mask | None) -> Neighbours:
+        """The `count` allowed items nearest to one, itself included, or as many as there are."""
         vectors, allowed = self.vectors[:, :-1], None if allowed is None else allowed[: len(self.vectors)]
         if self._norms is None:
             self._norms = norms(vectors)
         cosines = vectors @ (vectors[row] / self._norms[row]) / self._norms
         count = min(count, len(vectors) if allowed is None else int(np.count_nonzero(allowed)))
         rows = highest(cosines[None], count, allowed)
-        return rows, cosines[rows]
+        return Neighbours(rows, cosines[rows])
 
-    def weights(self) -> list[Floats]:
-        return [self.vectors, self.inertia, *self.tower.get_weights()]
+    def weights(self) -> Weights:
+        return Weights(self.vectors, self.inertia, self._layers)
 
-    def assign(self, weights: list[Floats]) -> None:
-        if not all(map(np.array_equal, weights[2:], self.tower.get_weights())):
+    def assign(self, weights: Weights) -> None:
+        if not all(map(np.array_equal, weights.layers, self._layers)):
+            self.tower.set_weights(weights.layers)
             self.lite = None
-        self.tower.set_weights(weights[2:])
-        self.vectors, self.inertia, self._norms = weights[0], weights[1], None
+        self.vectors, self.inertia, self._layers = weights
+        self._norms = None
 
     def grow(self, vectors: Floats) -> None:
         """Add rows for new items."""
         inertia = np.pad(self.inertia, [(0, len(vectors)), (0, 0)])
-        self.assign([np.vstack([self.vectors, self.tower.head.items(vectors).numpy()]), inertia, *self.weights()[2:]])
+        self.assign(Weights(np.vstack([self.vectors, self.tower.head.items(vectors).numpy()]), inertia, self._layers))
 
     def copy(self) -> "Network":
-        twin = Network(self.config, self.encoder, self.vectors[:0], seed=0)
-        twin.assign(self.weights())
-        return twin
+        """A network that trains apart from this one. Arrays are replaced and never changed, so the two share them."""
+        return Network(self.config, self.encoder, self.weights(), self.lite)
 
     def save(self, path: Path) -> None:
-        np.savez(path, *self.weights())
-        # Compiling holds the interpreter's lock, which would stall a server that is swapping this model in.
-        path.with_suffix(".tflite").write_bytes(self.lite.flatbuffer if self.lite else b"")
+        np.savez(path, *self.weights().arrays())
+        path.with_name(PROGRAM).write_bytes(self.lite.flatbuffer if self.lite else b"")
 
     @classmethod
-    def load(cls, path: Path, config: NetworkConfig, encoder: Encoder) -> "Network":
-        network = cls(config, encoder, np.zeros((0, config.width + 1), np.float32), seed=0)
+    def load(cls, path: Path, config: NetworkConfig, encoder: Encoder) -> Self:
         with np.load(path) as stored:
-            try:
-                network.assign(list(stored.values()))
-            except ValueError as error:
-                raise RecokitError(
-                    f"the saved weights do not fit {encoder!r}: install the version that trained them, or retrain"
-                ) from error
-        if flatbuffer := path.with_suffix(".tflite").read_bytes():
-            network.lite = Lite(flatbuffer)
+            network = cls(config, encoder, Weights.of(list(stored.values())))
+        checked = path.with_name(PROGRAM).exists()
+        flatbuffer = path.with_name(PROGRAM if checked else FORMAT_1_PROGRAM).read_bytes()
+        if flatbuffer and Lite.installed():
+            lite = Lite(flatbuffer)
+            # The tests try the built-in encoders' programs at every length.
+            if checked or type(encoder).__module__.startswith("recokit.plugins.") or network._agrees_with(lite):
+                network.lite = lite
+        if network.lite is None:
+            network._fall_back()
         return network
+
+    @cached_property
+    def _graph(self) -> "Graph":
+        from recokit.network.programs import Graph
+
+        return Graph(self.tower)
+
+    def _agrees_with(self, lite: Lite) -> bool:
+        from recokit.network.programs import agrees
+
+        return agrees(lite, self.tower, self._graph, self.config.max_clicks)
+
+    def _fall_back(self) -> None:
+        """Say that TensorFlow will answer, and fail now if it cannot."""
+        cause = "has no LiteRT program that agrees with its layers" if Lite.installed() else "finds no LiteRT to run on"
+        logging.getLogger("recokit").warning("%r %s, so it answers more slowly, on TensorFlow", self.encoder, cause)
+        self.encode(np.zeros(1, np.int32), np.arange(2))

@@ -1,87 +1,71 @@
-"""Two ways to run a tower, from (rows [sessions, clicks], their items) to [sessions, query and boosts]."""
+"""Turns a tower into a program, from (rows [sessions, clicks], their items) to [sessions, query and boosts]."""
 
-import warnings
+import os
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from recokit.errors import RecokitError
+from recokit.network.groups import CLICKS_AT_ONCE
+from recokit.network.lite import Lite
 from recokit.network.tower import Tower
 from recokit.support.arrays import Floats, Ints
-from recokit.support.backend import keras, silenced, tf
+from recokit.support.backend import keras, tf
+from recokit.support.silence import silenced
 
-# It stays in the TensorFlow release that ScaNN pins us to.
-warnings.filterwarnings("ignore", r"\s*Warning: tf\.lite\.Interpreter is deprecated")
+TOLERANCE = 1e-3
+TRIAL_ITEMS = 6  # so few that a trial's sessions repeat them
+TRIAL_BATCHES = 16
 
 
 class Graph:
-    """Runs any tower, and follows its weights as they change."""
+    """Runs any tower through TensorFlow, and follows its weights as they change."""
 
     def __init__(self, tower: Tower) -> None:
         self._function = tf.function(lambda *inputs: _joined(tower, *inputs), _inputs(tower, None), autograph=False)
+        self._process = os.getpid()
 
     def __call__(self, rows: Ints, items: Floats) -> Floats:
+        if os.getpid() != self._process:  # the call would wait for ever for threads that the fork left behind
+            raise RecokitError("this encoder runs on TensorFlow, which cannot be forked: load the model after the fork")
         return np.asarray(self._function(tf.constant(rows), tf.constant(items)))
 
 
-class Lite:
-    """TensorFlow Lite starts a call ten times faster than a graph does, but keeps the weights of one moment."""
-
-    def __init__(self, flatbuffer: bytes) -> None:
-        self.flatbuffer = flatbuffer
-        with silenced():  # a process's first interpreter announces itself
-            self._idle = [_Interpreter(flatbuffer)]  # each serves one thread at a time
-
-    @classmethod
-    def compile(cls, tower: Tower, max_clicks: int) -> "Lite | None":
-        """None for a tower that Lite cannot run."""
-        # Lite runs a recurrent layer only if the number of sessions is fixed.
-        for sessions in (None, 1):
-            graph = _frozen(tower, sessions)
-            with silenced(), suppress(Exception):  # the converter's errors have no public class
-                lite = cls(tf.lite.TFLiteConverter.from_concrete_functions([graph], tf.Module()).convert())
-                if all(lite._agrees(tower, clicks) for clicks in (1, max_clicks)):
-                    return lite
-        return None
-
-    def __call__(self, rows: Ints, items: Floats) -> Floats:
-        try:
-            interpreter = self._idle.pop()
-        except IndexError:
-            interpreter = _Interpreter(self.flatbuffer)
-        found = interpreter(rows, items)
-        self._idle.append(interpreter)
-        return found
-
-    def _agrees(self, tower: Tower, clicks: int) -> bool:
-        """The converter mistranslates a few operations without saying so."""
-        rng = np.random.default_rng(0)
-        rows = rng.integers(4, size=(2, clicks), dtype=np.int32)
-        rows[1, clicks // 2 + 1 :] = -1
-        items = rng.normal(0, tower.width**-0.5, (4, tower.width + 1)).astype(np.float32)[rows]
-        return np.allclose(self(rows, items), _joined(tower, tf.constant(rows), tf.constant(items)), 1e-3, 1e-3)
+def compiled(tower: Tower, graph: Graph, max_clicks: int) -> Lite | None:
+    """None for a tower that LiteRT cannot run, or runs wrongly."""
+    # LiteRT runs a recurrent layer only if the number of sessions is fixed.
+    for sessions in (None, 1):
+        frozen = _frozen(tower, sessions)
+        with silenced(), suppress(Exception):  # the converter's errors have no public class
+            lite = Lite(tf.lite.TFLiteConverter.from_concrete_functions([frozen], tf.Module()).convert())
+            if agrees(lite, tower, graph, max_clicks):
+                return lite
+    return None
 
 
-class _Interpreter:
-    def __init__(self, flatbuffer: bytes) -> None:
-        self._lite = tf.lite.Interpreter(model_content=flatbuffer, num_threads=1)
-        self._lite.allocate_tensors()
-        inputs = sorted(self._lite.get_input_details(), key=lambda each: len(each["shape"]))  # rows, then items
-        self._inputs, self._output = [each["index"] for each in inputs], self._lite.get_output_details()[0]["index"]
-        self._one_by_one, self._shape = inputs[0]["shape_signature"][0] == 1, (1, 1)
+def agrees(lite: Lite, tower: Tower, graph: Graph, max_clicks: int) -> bool:
+    """The converter mistranslates a few operations without saying so, and a delegate may mishandle a new shape."""
+    rng = np.random.default_rng(0)
+    table = rng.normal(0, tower.width**-0.5, (TRIAL_ITEMS, tower.columns)).astype(np.float32)
+    for sessions, clicks in _trial_shapes(max_clicks, rng):
+        rows = rng.integers(TRIAL_ITEMS, size=(sessions, clicks), dtype=np.int32)
+        rows[1:][np.arange(clicks) > rng.integers(clicks, size=(sessions - 1, 1))] = -1
+        items = table[rows] * (rows >= 0)[..., None]
+        if not np.allclose(lite(rows, items), graph(rows, items), TOLERANCE, TOLERANCE):
+            return False
+    return True
 
-    def __call__(self, rows: Ints, items: Floats) -> Floats:
-        if self._one_by_one and len(rows) > 1:
-            return np.concatenate(list(map(self, rows[:, None], items[:, None])))
-        if rows.shape != self._shape:
-            for index, values in zip(self._inputs, (rows, items), strict=True):
-                self._lite.resize_tensor_input(index, values.shape)
-            self._lite.allocate_tensors()
-            self._shape = rows.shape
-        for index, values in zip(self._inputs, (rows, items), strict=True):
-            self._lite.set_tensor(index, values)
-        self._lite.invoke()
-        return self._lite.get_tensor(self._output)  # type: ignore[no-any-return]
+
+def _trial_shapes(max_clicks: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
+    """(sessions, clicks): a full batch and then every length in turn, and after that batches in no order."""
+    yield CLICKS_AT_ONCE, 1
+    for clicks in range(1, max_clicks + 1):
+        yield 1, clicks
+    for clicks in rng.permutation(np.geomspace(1, max_clicks, TRIAL_BATCHES).round().astype(int)):
+        yield int(rng.integers(2, 3 + CLICKS_AT_ONCE // clicks)), clicks
+        yield 1, int(rng.integers(1, max_clicks + 1))
 
 
 def _joined(tower: Tower, rows: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
@@ -90,7 +74,7 @@ def _joined(tower: Tower, rows: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
 
 
 def _inputs(tower: Tower, sessions: int | None) -> list[tf.TensorSpec]:
-    return [tf.TensorSpec([sessions, None], tf.int32), tf.TensorSpec([sessions, None, tower.width + 1])]
+    return [tf.TensorSpec([sessions, None], tf.int32), tf.TensorSpec([sessions, None, tower.columns])]
 
 
 def _frozen(tower: Tower, sessions: int | None) -> Any:

@@ -4,7 +4,6 @@ import numpy as np
 
 from recokit.contracts import Retriever
 from recokit.support.arrays import Floats, Ints, Mask
-from recokit.support.backend import tf
 from recokit.support.kernels import kernel
 
 SCORES_AT_ONCE = 2**22
@@ -23,7 +22,6 @@ class ExactRetriever(Retriever):
 class ExactSearch:
     def __init__(self, vectors: Floats) -> None:
         self.vectors = vectors
-        self._columns = tf.transpose(vectors)  # [d, items]: the layout in which one query is fastest
 
     def __call__(self, queries: Floats, count: int, allowed: Mask | None = None) -> Ints:
         """[queries, count], best first; of equal scores the earlier row wins."""
@@ -33,7 +31,7 @@ class ExactSearch:
             return rows[ExactSearch(self.vectors[rows])(queries, count)]
         size = max(64, SCORES_AT_ONCE // max(1, len(self.vectors)))
         for first in range(0, len(queries), size):
-            scores = np.asarray(tf.matmul(queries[first : first + size], self._columns))
+            scores = queries[first : first + size] @ self.vectors.T
             best[first : first + size] = highest(scores, count, allowed)
         return best
 

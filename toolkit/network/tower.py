@@ -17,6 +17,7 @@ def _repeated(rows: tf.Tensor) -> tf.Tensor:
 # What an encoder can ask for in `Encoder.inputs`; each is [sessions, clicks, 1].
 CLICK_INPUTS: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
     "repeated": lambda rows, items: _repeated(rows),  # 1 where the session has clicked the item before
+    "rows": lambda rows, items: rows[..., None],  # int32: equal for clicks on one item, and -1 in the padding
     "bias": lambda rows, items: parts(items)[1],  # the item's learned bias, which grows with its popularity
 }
 
@@ -29,12 +30,13 @@ class Tower(keras.layers.Layer):
         if unknown := set(encoder.inputs) - set(CLICK_INPUTS):
             raise RecokitError(f"the encoder asks for {sorted(unknown)}; the inputs are {', '.join(CLICK_INPUTS)}")
         self.width, self.wanted = config.width, encoder.inputs
+        self.columns = config.width + 1  # of `items`: the vector, then the bias
         with seeded(seed):
             self.dropout = keras.layers.Dropout(config.dropout)
             self.encoder = encoder.build(config.width, config.max_clicks)
             cosine = config.head == "cosine"
             self.head = CosineHead(config.width, config.max_clicks, config.scale) if cosine else DotHead()
-            self(tf.zeros([1, 1], tf.int32), tf.ones([1, 1, config.width + 1]))
+            self(tf.zeros([1, 1], tf.int32), tf.ones([1, 1, self.columns]))
         # Keras numbers its layers across the process and TensorFlow orders a sum's terms by name. With such names,
         # rounding, and so the trained model, would depend on what else the process had built.
         for number, layer in enumerate(self._flatten_layers()):

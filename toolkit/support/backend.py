@@ -5,23 +5,9 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
-from threading import RLock
 
-_SILENCE = RLock()
-
-
-@contextmanager
-def silenced() -> Iterator[None]:
-    """Discard what C++ code writes to standard error; some of it ignores every log level."""
-    with _SILENCE, Path(os.devnull).open("w") as nowhere:
-        saved = os.dup(2)
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
+from recokit.errors import RecokitError
+from recokit.support.silence import silenced, silenced_at_start
 
 
 @contextmanager
@@ -43,8 +29,13 @@ def start_xla() -> None:
 
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-with silenced():
-    import keras
-    import tensorflow as tf
+try:
+    with silenced_at_start():
+        import keras
+        import tensorflow as tf
+except ModuleNotFoundError as error:
+    raise RecokitError(
+        f"this needs TensorFlow ({error}), which an install for serving alone lacks: pip install recokit in full"
+    ) from error
 
-__all__ = ["keras", "seeded", "silenced", "start_xla", "tf"]
+__all__ = ["keras", "seeded", "start_xla", "tf"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from recokit.data.sessions import Sessions
 from recokit.evaluation.metrics import merit, metrics, sentence, standing
-from recokit.network.network import Network
+from recokit.network.network import Network, Weights
 from recokit.ranking.pipeline import Pipeline
 from recokit.support.arrays import Floats, Ints
 from recokit.support.cluster import is_chief
@@ -57,7 +57,7 @@ def train_network(
     strategy()  # several workers must meet before TensorFlow runs anything
     progress = Progress(**checkpoint.read()) if checkpoint and checkpoint.resume else Progress()
     vectors = progress.trainer[0] if progress.trainer else first_vectors(recipe, sessions)
-    network = pipeline.network = Network(recipe.network, recipe.encoder, vectors, recipe.seed)
+    network = pipeline.network = Network.untrained(recipe.network, recipe.encoder, vectors, recipe.seed)
     trainer = Trainer(network, sessions.examples, config, recipe.seed, config.epochs)
     if progress.trainer:
         log.info("Resuming after epoch %d", len(progress.curve))
@@ -75,9 +75,9 @@ def train_network(
             keep, point, accuracy = progress.judge(ranks), point | metrics(ranks), f", validation {sentence(ranks)}"
         progress.curve.append(point)
         if keep:
-            progress.kept = network.weights()
+            progress.kept = network.weights().arrays()
         if checkpoint and is_chief():
             replace(progress, trainer=trainer.state()).write(checkpoint)
         log.info("%s: loss %.3f%s (%.0f s)", label, point["loss"], accuracy, perf_counter() - started)
-    network.assign(progress.kept)
+    network.assign(Weights.of(progress.kept))
     return {"curve": progress.curve, "replicas": trainer.strategy.num_replicas_in_sync}

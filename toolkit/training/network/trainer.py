@@ -7,7 +7,7 @@ import numpy as np
 
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
-from recokit.network.network import Network
+from recokit.network.network import Network, Weights
 from recokit.network.tower import Tower
 from recokit.settings.layers import TrainingConfig
 from recokit.support.arrays import Floats
@@ -69,7 +69,7 @@ class Trainer:
 
     def publish(self) -> None:
         vectors = self.tower.head.items(self.table).numpy()
-        self.network.assign([vectors, self.inertia.numpy(), *self.tower.get_weights()])
+        self.network.assign(Weights(vectors, self.inertia.numpy(), self.tower.get_weights()))
 
     def state(self) -> list[Floats]:
         return [variable.numpy() for variable in self._variables()]
