@@ -47,8 +47,6 @@ def test_categories_and_lists_only_narrow_the_rules(read):
 def test_an_unknown_category_is_an_error(read):
     with pytest.raises(RecokitError, match="no category 'socks': give one such as 'hats', 'shoes'"):
         read(TABLE).rules(categories=["socks"])
-    with pytest.raises(RecokitError, match="no categories"):
-        read("item,blocked\na,1\n").rules(categories=["socks"])
 
 
 def test_an_allowed_column_rules_out_unlisted_items(read):

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from recokit.data.ids import MISSING, as_text, cleaned, label, spellings
+from recokit.data.ids import MISSING, as_text, cleaned, label
 from recokit.data.logs.columns import candidates, listing, named, names, plain
 from recokit.data.logs.descriptions import typed, values_of
 from recokit.data.logs.sources import Source
@@ -52,24 +52,24 @@ class ItemTable:
             )
 
     def rules(
-        self, categories: Sequence[str] = (), block: Iterable[ItemId] = (), allow: Iterable[ItemId] | None = None
+        self,
+        categories: Sequence[str] = (),
+        block: Iterable[ItemId] = (),
+        allow: Iterable[ItemId] | None = None,
+        **more: Any,
     ) -> Rules:
-        """The table's rules, narrowed to any of `categories` and by two more lists. Nothing here widens them."""
-        limits = [] if self.allowed is None else [self.allowed]
-        if allow is not None:
-            limits.append(spellings(allow, "allow"))
-        if categories:
-            limits.append(self._items_in([categories] if isinstance(categories, str) else categories))
-        return Rules(self.blocked | spellings(block, "block"), frozenset.intersection(*limits) if limits else None)
+        """The table's rules, narrowed by any that `Rules` takes. Nothing here widens them."""
+        return Rules(block, allow, categories=categories, table=self, **more)
 
-    def _items_in(self, categories: Sequence[str]) -> frozenset[str]:
-        if self.categories is None:
-            raise RecokitError("the item table has no categories to filter by: add a column named category")
-        labels = [label(str(category)) for category in categories]
-        if unknown := [each for each in labels if each not in self.categories]:
-            examples = listing(sorted(self.categories)[:5])
-            raise RecokitError(f"the item table has no category {listing(unknown)}: give one such as {examples}")
-        return frozenset(item for each in labels for item in self.categories[each])
+    def members(self, category: str) -> frozenset[str]:
+        return members_of(category, self.categories or {})
+
+
+def members_of(category: str, categories: Mapping[str, frozenset[str]]) -> frozenset[str]:
+    if category not in categories:
+        examples = listing(sorted(categories)[:5])
+        raise RecokitError(f"the items have no category {category[:40]!r}: give one such as {examples}")
+    return categories[category]
 
 
 def read_items(
