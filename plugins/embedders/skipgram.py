@@ -3,12 +3,18 @@
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
 from recokit.contracts import Config, Embedder, Tune
 from recokit.data.sessions import Sessions
 from recokit.support.arrays import Floats, Ints
+from recokit.support.kernels import kernel
+from recokit.support.prefetch import prefetch
+
+MOST_PAIRS = 4  # that one negative stands against
+CERTAIN = np.float32(20)  # a logit past which the sigmoid is as good as 0 or 1
+FURTHEST = 2 * CERTAIN  # from one certainty to the other
+CACHE_LINE = 64  # bytes
 
 
 class SkipGramConfig(Config):
@@ -49,7 +55,7 @@ class SkipGram(Embedder):
         return centres
 
 
-@njit(cache=True, fastmath=True, nogil=True)
+@kernel(fastmath=True)
 def _train(
     items: Ints, offsets: Ints, order: Ints, centres: Floats, contexts: Floats, noise: Ints,
     window: int, negatives: int, first_rate: float, last_rate: float,
@@ -60,28 +66,48 @@ def _train(
         rate = first_rate + (last_rate - first_rate) * done / len(order)
         start, end = offsets[session], offsets[session + 1]
         for click in range(start, end):
+            _fetch(centres, items[click])
+            _fetch(contexts, items[click])
+        for click in range(start, end):
             centre, pairs = centres[items[click]], 0
             change[:] = 0
             for near in range(max(start, click - window), min(end, click + window + 1)):
                 if items[near] != items[click]:
-                    _nudge(centre, contexts[items[near]], change, 1.0, rate)
+                    _nudge(centre, contexts, items[near], change, 1.0, rate)
                     pairs += 1
             # One draw of negatives serves the whole window, weighted by its size: a fifth of the work.
             for _ in range(negatives):
                 drawn = (drawn + 1) % len(noise)
-                _nudge(centre, contexts[noise[drawn]], change, 0.0, rate * min(pairs, 4))
+                _fetch(contexts, noise[(drawn + negatives) % len(noise)])  # for the next click
+                _nudge(centre, contexts, noise[drawn], change, 0.0, rate * min(pairs, MOST_PAIRS))
             for i in range(len(centre)):
                 centre[i] += change[i]
 
 
-@njit(cache=True, fastmath=True, inline="always")
-def _nudge(centre: Floats, context: Floats, change: Floats, label: float, rate: float) -> None:
-    """One step of logistic regression on a pair."""
-    dot = np.float32(0)
+@kernel(fastmath=True, inline="always")
+def _nudge(centre: Floats, contexts: Floats, row: int, change: Floats, label: float, rate: float) -> None:
+    """One step of logistic regression on a pair.
+
+    A fixed rate overshoots once the vectors are long, which makes them longer still. So no step may move the pair's
+    logit, which it does by about `step * squares`, by more than FURTHEST.
+    """
+    dot = squares = np.float32(0)
     for i in range(len(centre)):
-        dot += centre[i] * context[i]
-    step = np.float32(rate * (label - 1 / (1 + np.exp(-min(max(float(dot), -20.0), 20.0)))))
+        dot += centre[i] * contexts[row, i]
+        squares += centre[i] * centre[i] + contexts[row, i] * contexts[row, i]
+    chance = np.float32(1) / (np.float32(1) + np.exp(-min(max(dot, -CERTAIN), CERTAIN)))
+    step = np.float32(rate) * (np.float32(label) - chance)
+    if abs(step) * squares > FURTHEST:
+        step = np.copysign(FURTHEST / squares, step)
     for i in range(len(centre)):
-        change[i] += step * context[i]
+        change[i] += step * contexts[row, i]
     for i in range(len(centre)):
-        context[i] += step * centre[i]
+        contexts[row, i] += step * centre[i]
+
+
+@kernel(inline="always")
+def _fetch(table: Floats, row: int) -> None:
+    """Waiting for a row from memory takes longer than the arithmetic on it."""
+    start = table.ctypes.data + row * table.strides[0]
+    for offset in range(0, table.strides[0], CACHE_LINE):
+        prefetch(np.intp(start + offset))
