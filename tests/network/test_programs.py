@@ -15,6 +15,8 @@ from recokit.settings.registry import find, installed
 from recokit.support.arrays import offsets_of
 from recokit.support.backend import keras, tf
 
+pytestmark = pytest.mark.slow
+
 ITEMS = 50
 BUILT_IN = [name for name, point in installed("encoder").items() if point.module.startswith("recokit.plugins.")]
 

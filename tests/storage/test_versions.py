@@ -31,7 +31,6 @@ def test_a_moved_model_answers_the_same_and_holds_no_pickle(model, tmp_path, lat
 )
 def test_every_stored_format_still_opens(folder):
     """Each folder is a model of the generated shop, as that format stored it. They are never rewritten."""
-    pytest.importorskip("scann", reason="ScaNN has wheels for Linux only")
     for session, expected in json.loads((folder / "answers.json").read_text()):
         assert dict(recokit.load(folder).recommend(session, 3)) == pytest.approx(dict(expected), abs=1e-3)
 
@@ -59,12 +58,63 @@ def test_a_reader_sees_whole_models_while_another_saves(tmp_path):
         saving.result()
 
 
-def test_rollback_swaps_the_last_two(tmp_path):
-    for items in ("ab", "cd", "ef"):
-        baseline(*items).save(tmp_path)
-    for expected in ("cd", "ef"):
+def served(folder):
+    return "".join(recokit.load(folder).item_ids)
+
+
+def test_five_versions_are_kept_and_each_rollback_goes_further_back(tmp_path):
+    for last in "1234567":
+        baseline("a", last).save(tmp_path)
+    assert len(list((tmp_path / "versions").iterdir())) == 5
+    for expected in ("a6", "a5", "a4", "a3"):
         versions.rollback(tmp_path)
-        assert recokit.load(tmp_path).item_ids == list(expected)
+        assert served(tmp_path) == expected
+    with pytest.raises(RecokitError, match="no previous model"):
+        versions.rollback(tmp_path)
+    for expected in ("a4", "a5", "a6", "a7"):
+        versions.undo_rollback(tmp_path)
+        assert served(tmp_path) == expected
+    with pytest.raises(RecokitError, match="nothing to undo"):
+        versions.undo_rollback(tmp_path)
+
+
+def test_a_rollback_returns_to_neither_a_withdrawn_nor_a_damaged_version(tmp_path):
+    good, damaged, withdrawn, newest = (baseline("a", last) for last in "1234")
+    for model in (good, damaged, withdrawn):
+        model.save(tmp_path)
+    versions.rollback(tmp_path)
+    newest.save(tmp_path)
+    (tmp_path / "versions" / damaged.version / "model.json").unlink()
+    assert versions.rollback(tmp_path) == good.version
+
+
+def test_a_folder_of_format_1_takes_a_new_version_and_rolls_back_to_its_own(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "formats" / "1", tmp_path / "model")
+    before = recokit.load(folder)
+    baseline("a", "b").save(folder)
+    assert json.loads((folder / "manifest.json").read_text())["format"] == 2
+    assert versions.rollback(folder) == before.version
+    assert recokit.load(folder).recommend(before.item_ids[:2]) == before.recommend(before.item_ids[:2])
+
+
+def test_of_two_saves_that_went_on_from_one_version_the_second_is_refused(tmp_path):
+    def write(place):
+        (place / "weights").write_text("1")
+
+    parent = versions.publish(tmp_path, write)
+    with ThreadPoolExecutor(2) as pool:
+        saves = [pool.submit(versions.publish, tmp_path, write, parent) for _ in range(2)]
+    (refused,) = filter(None, (save.exception() for save in saves))
+    assert "run the warm start again" in str(refused)
+    assert [save.result() for save in saves if not save.exception()] == [versions.current_version(tmp_path)]
+
+
+def test_a_save_removes_what_killed_saves_left(tmp_path):
+    for left in (".recokit-a1b2c3d4", "versions/20270101T000000-00000000"):
+        (tmp_path / left).mkdir(parents=True)
+        (tmp_path / left / "half").touch()
+    baseline("a", "b").save(tmp_path)
+    assert not [*tmp_path.rglob("half"), *tmp_path.glob(".recokit-*")]
 
 
 def test_damage_to_any_file_is_refused(model_folder, tmp_path):
