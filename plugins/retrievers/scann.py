@@ -28,6 +28,7 @@ CLUSTERING = {"spherical": True, "random_init": False, "min_partition_size": 2, 
 CROWDED = 250_000
 SPILLING = {"soar_lambda": 4.0, "overretrieve_factor": 1.2, "quantize_centroids": True}
 IN_THIS_THREAD = (False, 0)  # `search_batched`'s parallel and batch_size, which take no keywords
+FEWEST_QUERIES = 200  # to measure recall on; item vectors make up the number
 MOST_OVERSAMPLING = 16  # a mask that needs more is searched exactly
 
 
@@ -57,9 +58,10 @@ class ScaNN(Retriever):
         leaves = round(3 * len(vectors) ** 0.5)
         self._searcher = _build(vectors, count, leaves)
         self.tuning |= {"all_leaves": leaves, "leaves": leaves, "rescored": len(vectors)}
+        stand_ins = np.random.default_rng(0).choice(vectors, max(0, FEWEST_QUERIES - len(queries)))
+        queries = np.vstack([stand_ins, queries])
         truth, half = self._exact(queries, min(count, self.config.top)), len(queries) // 2
-        if half:
-            self._tune(queries[:half], truth[:half])
+        self._tune(queries[:half], truth[:half])
         # Other queries check the choice, and widen it if its margin was too thin.
         self.tuning["recall"] = self._widen(["leaves", "rescored"], self.config.recall, queries[half:], truth[half:])
         log.info("ScaNN index: recall %.4f against exact search", self.tuning["recall"])
@@ -116,7 +118,7 @@ class ScaNN(Retriever):
         most = {"leaves": self.tuning["all_leaves"], "rescored": len(self._exact.vectors)}
         while True:
             found = self._approximate(queries, self.tuning["count"])
-            recall = float((found[:, :, None] == truth[:, None]).sum() / truth.size) if truth.size else 1.0
+            recall = float((found[:, :, None] == truth[:, None]).sum() / truth.size)
             if recall >= goal or all(self.tuning[knob] >= most[knob] for knob in knobs):
                 return recall
             self.tuning |= {knob: min(most[knob], ceil(1.2 * self.tuning[knob])) for knob in knobs}

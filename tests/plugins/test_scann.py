@@ -68,3 +68,11 @@ def test_a_saved_index_is_searched_exactly_where_scann_is_missing(indexed, tmp_p
     loaded.load(tmp_path, vectors)
     assert recall(loaded.search(queries[:50], 20), vectors, queries[:50]) == 1
     assert "ScaNN is not installed" in caplog.text
+
+
+@pytest.mark.parametrize("given", [0, 1])
+def test_a_log_with_hardly_any_queries_still_gets_a_measured_index(indexed, given):
+    _, vectors, queries = indexed
+    retriever = scann.ScaNN()
+    retriever.index(vectors, queries[:given], 20)
+    assert recall(retriever.search(queries, 20), vectors, queries) > 0.95
