@@ -1,28 +1,41 @@
-"""Records in, answers out, and each click into the state exactly once. Kafka and JSON lines both run on this."""
+"""Records in, answers out, and each click into the state exactly once. Kafka, JSON lines and HTTP all run on this."""
 
 import heapq
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, starmap
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import sqlalchemy as sa
 
-from recokit.adapters.records.clicks import Click, ClickFormat, Record
+from recokit.adapters.records.clicks import Click, ClickFormat, Record, Source
 from recokit.adapters.records.messages import Answer, DeadLetter, Scored
-from recokit.adapters.running.metrics import StreamMetrics
+from recokit.adapters.running.learning import Learning
+from recokit.adapters.running.metrics import Metrics
 from recokit.adapters.running.reload import MAX_K, Live
-from recokit.adapters.state.store import Learned, Position, State
-from recokit.adapters.state.visits import Visit
+from recokit.adapters.running.repeating import repeating
+from recokit.adapters.running.upkeep import Upkeep
+from recokit.adapters.state.database import describe
+from recokit.adapters.state.store import Position, State
+from recokit.adapters.state.turn import Keeping, Turn
+from recokit.data.reading import Reading
 from recokit.errors import RecokitError
 from recokit.filters import Filters
+from recokit.ranking import answers
 from recokit.recommender import Recommender
 
 BATCH_RECORDS = 500
+FOLLOW_SECONDS = 0.2
 PURGE_SECONDS = 5.0
 _PAYLOAD_BYTES = 1000
+_NO_CLICK_RECORDS = 1000  # in a row, before health says that the records may have changed their form
+_POSTED = "http", -1  # the topic and the partition of an event that came by HTTP
 _encode = msgspec.json.Encoder().encode
 
 
@@ -38,17 +51,17 @@ class Read(NamedTuple):
 class Batch:
     answers: list[tuple[str, bytes]] = field(default_factory=list)  # (session id, JSON)
     dead_letters: list[DeadLetter] = field(default_factory=list)
-    learned: list[Learned] = field(default_factory=list)
     skipped: int = 0
-    unknown: int = 0
-    followed: int = 0
-    hits: int = 0
+
+
+# It may return once the batch is on its way, with a function that waits until it has arrived.
+Deliver = Callable[[Batch], Callable[[], None] | None]
 
 
 class Engine:
     """Answers each click from its session so far. A model given as a folder is swapped when the folder changes.
 
-    >>> engine = Engine("model", k=10, filters=Filters(exclude="current"), learn=True)
+    >>> engine = Engine("model", k=10, filters=Filters(exclude="seen"), goal="purchase")
     """
 
     def __init__(
@@ -59,68 +72,118 @@ class Engine:
         filters: Filters | None = None,
         clicks: ClickFormat | None = None,
         idle_minutes: float | None = None,
-        learn: bool = False,
+        learn: bool = True,
+        goal: str | None = None,
     ) -> None:
         if not 1 <= k <= MAX_K:
             raise RecokitError(f"k must be between 1 and {MAX_K}, not {k}")
         if idle_minutes is not None and not idle_minutes > 0:
             raise RecokitError(f"the idle minutes must be more than 0, not {idle_minutes}")
-        self.k, self.clicks, self.idle_minutes, self.learn = k, clicks or ClickFormat(), idle_minutes, learn
-        self.live = Live(model, filters or Filters())
-        self.metrics = StreamMetrics(self.live)
-        self._in_step: tuple[Recommender, State] | None = None  # a model that has learned exactly that journal
+        self.k, self.clicks, self._idle_minutes = k, clicks or ClickFormat(), idle_minutes
+        self.live = Live(model, filters or Filters(), goal)
+        self.metrics = Metrics(self.live)
+        self._learning = Learning(self.live) if learn else None
+        if learning := self._learning:
+            self.metrics.learned_share.set_function(lambda: learning.sample.share)
+        self._upkeep = Upkeep()
+        self._records_since_click = 0
 
-    def prepare(self, state: State) -> Recommender:
-        """The model for the next batch. After a start, a swap or a failed batch, it first relearns the journal."""
-        model = self.live.model
-        if self.learn and self._in_step != (model, state):
-            model.forget()
-            for visits, items in state.learned(model.version, model.trained_until):
-                model.learn(visits, items)
-            self._in_step = model, state
-        return model
+    @property
+    def reading(self) -> Reading:
+        reading = self.live.model.reading
+        return replace(reading, idle_minutes=self._idle_minutes) if self._idle_minutes else reading
 
-    def process(
-        self, state: State, topic: str, reads: Mapping[int, Read], deliver: Callable[[Batch], None]
-    ) -> dict[int, Position]:
-        """Answer the records and return the new positions. Unless `deliver` returns, nothing is stored."""
-        model, batch = self.prepare(state), Batch()
-        clicks = {partition: self._decode(read.records, model, batch) for partition, read in reads.items()}
-        ends = {
-            partition: read.end._replace(clock=_earliest(clicks[partition], read.start.clock))
-            for partition, read in reads.items()
-        }
-        ids = {click.session for some in clicks.values() for click in some}
-        with state.engine.begin() as connection:
-            # Positions and sessions are claimed first, so a worker that has lost its partition answers nothing.
-            state.advance(connection, topic, {each: (read.start, ends[each]) for each, read in reads.items()})
-            visits = state.lock_visits(connection, ids)
-            in_step, self._in_step = self._in_step, None
-            self._answer(heapq.merge(*clicks.values(), key=attrgetter("time")), visits, model, batch)
-            deliver(batch)
-            delivered = time.time()
-            state.write_visits(connection, visits, ids, self._idle_seconds(model))
-            if self.learn:
-                state.write_learned(connection, model.version, batch.learned)
-        self._in_step = in_step
-        self._count(batch, [delivered - record.time for read in reads.values() for record in read.records])
-        return ends
+    @contextmanager
+    def running(self, state: State, *, in_a_hurry: bool = True) -> Iterator[None]:
+        """Meanwhile, follow the model folder, the item table and the journal, and keep the state small.
 
-    def purge(self, state: State, positions: Mapping[int, Position], busy: Collection[int]) -> None:
-        """Delete the sessions that no waiting click can continue: the slowest busy partition tells the time."""
-        clocks = {partition: position.clock or 0.0 for partition, position in positions.items()}
-        now = min(clocks.get(partition, 0.0) for partition in busy) if busy else max(clocks.values(), default=0.0)
-        # The second idle period is for clicks that reach the topic late.
-        state.purge(now - 2 * self._idle_seconds(self.live.model))
+        In a hurry, only the latest of a long journal is learned before the first answer, and the whole meanwhile.
+        """
 
-    def _idle_seconds(self, model: Recommender) -> float:
-        return 60 * self.idle_minutes if self.idle_minutes else model.reading.keep_seconds
+        def task(part: str, work: Callable[[State], None]) -> Callable[[], None]:
+            return lambda: self._in_background(part, work, state)
 
-    def _decode(self, records: Iterable[Record], model: Recommender, batch: Batch) -> list[Click]:
-        clicks = []
+        with ExitStack() as stack:
+            if learning := self._learning:
+                if state.exists():
+                    learning.prepare(state, whole=not in_a_hurry)
+                stack.enter_context(self.live.refreshing(also=task("relearning", lambda _: learning.complete())))
+                stack.enter_context(repeating(task("journal", learning.follow), FOLLOW_SECONDS))
+            else:
+                stack.enter_context(self.live.refreshing())
+            stack.callback(task("upkeep", State.scrub))
+            stack.enter_context(repeating(task("upkeep", self._tidy), PURGE_SECONDS))
+            yield
+
+    def process(self, state: State, topic: str, reads: Mapping[int, Read], deliver: Deliver) -> dict[int, Position]:
+        """Answer the records and return the new positions. Unless they are delivered, nothing is stored."""
+        batch = Batch()
+        with self.live.health.working():
+            clicks = [self._decode(read.records, batch) for read in reads.values()]
+            with self._transaction(state) as connection:
+                # Positions are claimed first, so a worker that has lost its partition answers nothing.
+                state.advance(connection, topic, {each: (read.start, read.end) for each, read in reads.items()})
+                turn = self._turn(state, connection, chain(*clicks))
+                turn.take(heapq.merge(*clicks, key=attrgetter("time")))
+                results = self._answer(turn, self.k, self.live.goal)
+                batch.answers = self._encoded(turn, results)
+                self._store(state, connection, turn, wait=deliver(batch))
+        self._count(turn, results, self.k, batch)
+        self.metrics.count_waits([record.time for read in reads.values() for record in read.records])
+        return {partition: read.end for partition, read in reads.items()}
+
+    def post(self, state: State, events: Sequence[bytes], k: int | None = None, goal: str | None = None) -> list[bytes]:
+        """Store all of these JSON events or none, and answer each in JSON: null for one of an unwanted type."""
+        k, batch, now = answers.checked_k(k or self.k), Batch(), time.time()
+        if goal:
+            self.live.check_goal(self.live.model, goal)
+        records = [Record(Source(*_POSTED, place), now, None, event) for place, event in enumerate(events)]
+        clicks = self._decode(records, batch)
+        if batch.dead_letters:
+            self.metrics.dead_letters.inc(len(batch.dead_letters))
+            raise RecokitError(f"event {batch.dead_letters[0].source.offset}: {batch.dead_letters[0].reason}")
+        with self.live.health.working(), self._transaction(state) as connection:
+            turn = self._turn(state, connection, clicks)
+            turn.take_unless_stored(clicks)
+            results = self._answer(turn, k, goal or self.live.goal)
+            encoded = self._encoded(turn, results, with_source=False)
+            self._store(state, connection, turn, posted=True)
+        self._count(turn, results, k, batch)
+        replies = [b"null"] * len(events)
+        for click, (_, answer) in zip(clicks, encoded, strict=True):
+            replies[click.source.offset] = answer
+        return replies
+
+    def erase(self, state: State, session: str) -> None:
+        """What a tombstone does."""
+        if state.exists():
+            with self.live.lock, state.transaction() as connection:
+                state.lock_visits(connection, [session])
+                state.erase(connection, [session])
+
+    def purge(self, state: State, positions: Mapping[int, Position], ends: Mapping[int, int]) -> None:
+        """Delete the sessions that no waiting click can continue, given where each partition ends now."""
+        if (moment := self._upkeep.read_until(positions, ends)) is not None:
+            state.purge(moment - self.reading.keep_seconds)  # this second wait is for clicks that reach the topic late
+
+    def _tidy(self, state: State) -> None:
+        with self.live.lock:
+            self._upkeep.tidy(state, self.reading.keep_seconds)
+
+    def _in_background(self, part: str, work: Callable[[State], None], state: State) -> None:
+        try:
+            if state.exists():
+                work(state)
+        except Exception as error:  # the thread must live to try again
+            self.live.health.warn(part, describe(error))
+        else:
+            self.live.health.clear(part)
+
+    def _decode(self, records: Iterable[Record], batch: Batch) -> list[Click]:
+        clicks, event_types = [], self.reading.event_types
         for record in records:
             try:
-                click = self.clicks.read(record, model.reading.event_types)
+                click = self.clicks.read(record, event_types)
             except RecokitError as error:
                 payload = (record.value or b"")[:_PAYLOAD_BYTES].decode(errors="backslashreplace")
                 batch.dead_letters.append(DeadLetter(record.source, str(error), payload))
@@ -131,49 +194,91 @@ class Engine:
                 clicks.append(click)
         return clicks
 
-    def _answer(self, clicks: Iterable[Click], visits: dict[str, Visit], model: Recommender, batch: Batch) -> None:
-        exclude, idle = self.live.filters.exclude, self._idle_seconds(model)
-        asked: list[tuple[Click, Visit]] = []
-        sessions = []
-        for click in clicks:
-            if click.item is None:
-                visits.pop(click.session, None)
-                continue
-            visit = visits.get(click.session)
-            if visit is None or click.time - visit.times[-1] > idle:
-                visit = visits[click.session] = Visit.starting_with(click)
-            elif visit.is_overtaken_by(idle, click):
-                visit = Visit.starting_with(click)  # its own visit is over, so there is nothing to store
-            sessions.append(visit.add(click.item, click.time, click.source.partition))
-            visit.trim(model.max_clicks, remember_older=exclude == "seen")
-            asked.append((click, visit))
-            batch.learned.append(Learned(visit.key, click.item, click.time))
-            batch.unknown += click.item not in model
-        if not sessions:
-            return
-        keys = [visit.key for _, visit in asked] if self.learn else None
-        results = model.recommend_batch(
-            sessions, self.k, exclude=exclude or (), rules=self.live.stock.rules, learn=keys
-        )
-        for (click, visit), session, result in zip(asked, sessions, results, strict=True):
-            batch.followed += bool(visit.offered)
-            batch.hits += click.item in visit.offered
-            visit.offered = [item for item, _ in result]
-            scored = [Scored(item, score) for item, score in result]
-            answer = Answer(click.session, session[-1], scored, model.version, click.source)
-            batch.answers.append((click.session, _encode(answer)))
+    @contextmanager
+    def _transaction(self, state: State) -> Iterator[sa.Connection]:
+        """Within it, the model and the item table stay as they are."""
+        with self.live.lock:
+            if self._learning:
+                state.open()
+                self._learning.prepare(state)
+            with state.transaction() as connection:
+                yield connection
+            if self._learning:
+                self._learning.end()
 
-    def _count(self, batch: Batch, waits: Sequence[float]) -> None:
-        metrics = self.metrics
-        metrics.clicks.inc(len(batch.answers))
-        metrics.unknown.inc(batch.unknown)
-        metrics.followed.inc(batch.followed)
-        metrics.hits.inc(batch.hits)
+    def _turn(self, state: State, connection: sa.Connection, clicks: Iterable[Click]) -> Turn:
+        visits = state.lock_visits(connection, {click.session for click in clicks})
+        if self._learning:  # after the locks, so that these sessions' earlier clicks are all in the journal
+            self._learning.begin(connection)
+        share = self._learning.sample.share if self._learning else 1.0
+        keep_seen = self.live.filters.live_exclude == "seen"
+        return Turn(visits, Keeping(self.reading, self.live.model.max_clicks, keep_seen, share))
+
+    def _answer(self, turn: Turn, k: int, goal: str | None) -> list[answers.Answer]:
+        """One for each of the turn's questions."""
+        model, questions = self.live.model, turn.questions
+        turn.unknown = sum(question.event.item not in model for question in questions)
+        ask = partial(_ask, model, k=k, exclude=self.live.filters.live_exclude, rules=self.live.stock.rules, goal=goal)
+        if self._learning:
+            keys = [question.key for question in questions if question.key is not None]
+            learned = iter(ask([each.session for each in questions if each.key is not None], learn=keys))
+            others = iter(ask([each.session for each in questions if each.key is None]))
+            results = [next(others if question.key is None else learned) for question in questions]
+        else:
+            results = ask([question.session for question in questions])
+        turn.offer(results, model.version)
+        return results
+
+    def _encoded(
+        self, turn: Turn, results: Sequence[answers.Answer], with_source: bool = True
+    ) -> list[tuple[str, bytes]]:
+        encoded = []
+        for (event, session, _, _), result in zip(turn.questions, results, strict=True):
+            scored, source = list(starmap(Scored, result)), event.source if with_source else None
+            fallback = getattr(result, "fallback", False)
+            answer = Answer(event.session, session[-1].item_id, scored, turn.model, fallback, source)
+            encoded.append((event.session, _encode(answer)))
+        return encoded
+
+    def _store(
+        self,
+        state: State,
+        connection: sa.Connection,
+        turn: Turn,
+        *,
+        wait: Callable[[], None] | None = None,
+        posted: bool = False,
+    ) -> None:
+        if turn.erased:
+            state.erase(connection, turn.erased)
+        state.write_visits(connection, turn.visits, self.reading.keep_seconds, posted)
+        if wait:
+            wait()
+        if self._learning:
+            self._learning.append(connection, turn.entries, len(turn.questions))
+
+    def _count(self, turn: Turn, results: Sequence[answers.Answer], k: int, batch: Batch) -> None:
+        metrics, health = self.metrics, self.live.health
+        metrics.clicks.inc(sum(question.visit is not None for question in turn.questions))
+        metrics.unknown.inc(turn.unknown)
         metrics.skipped.inc(batch.skipped)
         metrics.dead_letters.inc(len(batch.dead_letters))
-        for seconds in waits:
-            metrics.latency.observe(max(seconds, 0.0))
+        metrics.count_answers(results, k, turn.model)
+        for model, hits in turn.hits.items():
+            metrics.count_hits(hits, model)
+        if results:
+            self._records_since_click = 0
+            health.clear("records")
+        else:
+            self._records_since_click += batch.skipped + len(batch.dead_letters)
+            if self._records_since_click >= _NO_CLICK_RECORDS:
+                health.warn(
+                    "records", f"none of the last {_NO_CLICK_RECORDS:,} is a click: check their fields and types"
+                )
 
 
-def _earliest(clicks: Iterable[Click], default: float | None) -> float | None:
-    return min((click.time for click in clicks if click.item is not None), default=default)
+def _ask(model, sessions, *, goal, exclude, **options):  # type: ignore[no-untyped-def]
+    if not sessions:
+        return []
+    ids = [[click.item_id for click in session] for session in sessions]
+    return model.recommend_batch(ids, exclude=() if exclude == "none" else exclude, **options)

@@ -13,10 +13,9 @@ from recokit.adapters.kafka.options import KafkaOptions
 from recokit.adapters.kafka.reader import TopicReader
 from recokit.adapters.kafka.writer import TopicWriter
 from recokit.adapters.state.database import DATABASE_ERRORS, describe, fatal_database_errors
-from recokit.adapters.state.store import DEFAULT_GROUP, PositionMovedError, State
+from recokit.adapters.state.store import DEFAULT_GROUP, DEFAULT_STATE, PositionMovedError, State
 from recokit.errors import RecokitError
 
-DEFAULT_STATE = "sqlite:///recokit-state.db"
 _COMMIT_SECONDS = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
@@ -60,7 +59,6 @@ class KafkaStream:
         with ExitStack() as stack:
             stack.callback(self._state.engine.dispose)
             reader, writer = self._connect(stack)
-            stack.enter_context(self.engine.live.refreshing())
             pause = _FIRST_PAUSE
             while not self._stopping.is_set():
                 try:
@@ -86,7 +84,7 @@ class KafkaStream:
             stack.callback(writer.close)
             for topic in filter(None, (self._output, self._dead_letters)):
                 writer.partitions(topic)
-            self.engine.prepare(self._state)
+            stack.enter_context(self.engine.running(self._state))
             reader.join(writer.partitions(self._input), self._from_beginning)
         return reader, writer
 
@@ -107,6 +105,6 @@ class KafkaStream:
     def _check_backlog(self, reader: TopicReader) -> None:
         """Measure the lag and purge. This also finds an outage, which to poll() is just a quiet topic."""
         positions = self._state.positions(self._input)
-        waiting = {key: end - positions[key].next_offset for key, end in reader.ends(positions).items()}
-        self.engine.metrics.lag.set(sum(waiting.values()))
-        self.engine.purge(self._state, positions, busy=[key for key, count in waiting.items() if count > 0])
+        ends = reader.ends(positions)
+        self.engine.metrics.lag.set(sum(end - positions[key].next_offset for key, end in ends.items()))
+        self.engine.purge(self._state, positions, ends)

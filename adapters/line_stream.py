@@ -45,6 +45,7 @@ class LineStream:
         self._state = State(state or "sqlite://", group)
         self._topic = ascii(str(path.resolve()))[1:-1] if path else "stdin"
         self._resumes = bool(path and state)
+        self._has_resumed = False
         self._stopping = threading.Event()
         self._bad_records, self._totals = BadRecordLog(), Counter[str]()
 
@@ -56,8 +57,8 @@ class LineStream:
         try:
             with (
                 FileIO(self._path or 0, closefd=bool(self._path)) as file,
-                self.engine.live.refreshing(),
                 fatal_database_errors(),
+                self.engine.running(self._state, in_a_hurry=not file.seekable()),
             ):
                 self._answer(file)
         except PositionMovedError:
@@ -67,8 +68,11 @@ class LineStream:
         finally:
             self._state.engine.dispose()
         answered, skipped, bad = (self._totals[name] for name in ("answered", "skipped", "bad"))
-        if bad and not answered + skipped:
-            raise RecokitError(f"none of the {bad:,} lines is a click: each must be a JSON object in UTF-8, see above")
+        if not answered and (bad or (skipped and not self._has_resumed)):
+            raise RecokitError(
+                f"none of the {bad + skipped:,} lines is a click: {bad:,} are bad (see above), "
+                f"and {skipped:,} are events of other types (see --event-type)"
+            )
         log.info(f"Answered {answered:,} clicks; skipped {skipped:,} events of other types and {bad:,} bad lines")
 
     def _answer(self, file: FileIO) -> None:
@@ -76,9 +80,11 @@ class LineStream:
         position = self._state.positions(self._topic)[0]
         done = position.next_offset if self._has_been_read(file, position) else 0
         if done:
+            self._has_resumed = True
             log.info(f"Resuming after line {done:,}: the state already holds the lines before")
         self.engine.live.health.ready = True
-        count, checksum, purged = 0, 0, time.monotonic()
+        # Not at once: the first lines may continue the sessions of a run long ago.
+        count, checksum, purge_at = 0, 0, time.monotonic() + self.engine.reading.keep_seconds
         for lines in self._batches(file):
             now = time.time()
             records = [
@@ -90,9 +96,14 @@ class LineStream:
             if records:
                 read = Read(records, position, Position(count, count, checksum))
                 position = self.engine.process(self._state, self._topic, {0: read}, self._deliver)[0]
-            if time.monotonic() - purged > PURGE_SECONDS:
-                self.engine.purge(self._state, {0: position}, busy=[0])
-                purged = time.monotonic()
+            if time.monotonic() > purge_at:
+                self._purge()
+                purge_at = time.monotonic() + PURGE_SECONDS
+        if not self._stopping.is_set():
+            self._purge()
+
+    def _purge(self) -> None:
+        self.engine.purge(self._state, positions={}, ends={})  # a line arrives when it is read, so none is waiting
 
     def _has_been_read(self, file: FileIO, position: Position) -> bool:
         """Whether the file still begins with the lines that the state has had from it."""

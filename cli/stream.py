@@ -1,6 +1,8 @@
+import faulthandler
 import pkgutil
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +17,7 @@ def _flag(panel: str, metavar: str, text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **more)
 
 
+STOP_SECONDS = 15.0  # a batch gives up on Kafka after 10 s, and an orchestrator waits for 30
 _KAFKA, _CLICKS, _STATE = "Kafka", "Reading the clicks", "State and monitoring"
 
 
@@ -22,7 +25,11 @@ _KAFKA, _CLICKS, _STATE = "Kafka", "Reading the clicks", "State and monitoring"
 def stream(
     model: Annotated[Path, typer.Argument(help="A model folder. A newly saved model is picked up while running.")],
     k: Annotated[int, typer.Option("-k", help="Items in each answer.")] = 20,
-    learn: Annotated[bool, typer.Option("--learn", help="Learn from each click, new items too.")] = False,
+    learn: Annotated[bool, typer.Option(help="Learn from each click, new items too.")] = True,
+    goal: Annotated[
+        str | None,
+        typer.Option(metavar="TYPE", help="Rank by a goal that the model was trained for, such as purchase."),
+    ] = None,
     path: Annotated[
         Path | None, typer.Option("--input", help="Without Kafka: a file of JSON lines. Default: standard input.")
     ] = None,
@@ -91,7 +98,7 @@ def stream(
     options = parse_options(kafka or [])
     if servers is not None:
         KafkaOptions(servers, options).check()  # before the model, which takes much longer to load
-    engine = Engine(model, k=k, filters=filters, clicks=clicks, idle_minutes=idle_minutes, learn=learn)
+    engine = Engine(model, k=k, filters=filters, clicks=clicks, idle_minutes=idle_minutes, learn=learn, goal=goal)
     worker: KafkaStream | LineStream
     if servers is not None and input_topic and output_topic:
         metrics_port = metrics_port or 0
@@ -109,9 +116,15 @@ def stream(
     else:
         worker = LineStream(engine, path, sys.stdout.buffer, state=state, group=group)
     for each in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(each, lambda *_: worker.stop())
+        signal.signal(each, lambda *_: _stop(worker.stop))
     with serving(engine.metrics, metrics_host, metrics_port):
         worker.run()
+
+
+def _stop(after_the_batch: Callable[[], None]) -> None:
+    """If the batch never ends, show where it hangs and exit 1. Nothing of it is stored, so it is read again."""
+    after_the_batch()
+    faulthandler.dump_traceback_later(STOP_SECONDS, exit=True)
 
 
 def _decoder(name: str) -> Any:

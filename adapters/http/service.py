@@ -61,7 +61,7 @@ class Service:
 
     def _read(self, state: State, session: str) -> list[str] | None:
         try:
-            items = state.session(session)
+            items = [click.item_id for click in state.session(session)]
         except DATABASE_ERRORS as error:
             self._live.health.warn("state", describe(error))
             return None

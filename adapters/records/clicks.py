@@ -39,6 +39,9 @@ class Click(NamedTuple):
     time: float
     session: str
     item: str | None  # None erases the session
+    event_type: str | None = None
+    timestamp: float | None = None  # the event's own time, where `time` is that
+    has_session_id: bool = True
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,8 @@ class ClickFormat:
         if wanted and (kind := self._event_type(event)) is not None and label(kind) not in map(label, wanted):
             return None
         session, item = _id_at(event, self.session_field), _id_at(event, self.item_field)
-        return Click(record.source, self._time(event, record), session, item)
+        when, kind = self._time(event, record), self._event_type(event)
+        return Click(record.source, when, session, item, kind and label(kind), None if when == record.time else when)
 
     def _decode(self, value: bytes) -> Mapping[str, Any]:
         if len(value) > MAX_RECORD_BYTES:

@@ -15,12 +15,13 @@ class Scored(msgspec.Struct, gc=False):
     score: float
 
 
-class Answer(msgspec.Struct, gc=False):
+class Answer(msgspec.Struct, gc=False, omit_defaults=True):
     session_id: str
     item_id: str
     recommendations: list[Scored]
     model: str
-    source: Source
+    fallback: bool
+    source: Source | None = None  # an event that came by HTTP has none
 
 
 class DeadLetter(msgspec.Struct):

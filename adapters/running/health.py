@@ -1,8 +1,15 @@
 """What is wrong right now, for a health endpoint and the log."""
 
 import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import get_ident
+from time import monotonic
 
 log = logging.getLogger("recokit")
+
+STUCK_SECONDS = 15.0  # a batch takes milliseconds, and gives up on Kafka after 10 s
 
 
 class Health:
@@ -12,6 +19,16 @@ class Health:
         self.ready = False
         self._faults: dict[str, str] = {}
         self._warnings: dict[str, str] = {}
+        self._working_since: dict[int, float] = {}  # by thread
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Around a batch. One that does not end raises no error, so only the clock can tell."""
+        self._working_since[get_ident()] = monotonic()
+        try:
+            yield
+        finally:
+            del self._working_since[get_ident()]
 
     def fail(self, part: str, message: str) -> None:
         log.warning("%s: %s", part, message)
@@ -24,16 +41,16 @@ class Health:
 
     def clear(self, *parts: str) -> None:
         for part in parts:
-            if self._faults.pop(part, None) or self._warnings.pop(part, None):
+            if any([self._faults.pop(part, None), self._warnings.pop(part, None)]):
                 log.info("%s: working again", part)
 
     @property
     def problems(self) -> dict[str, str]:
-        return self._warnings | self._faults
+        return self._warnings | self._faults | self._stuck()
 
     @property
     def status(self) -> str:
-        if self._faults:
+        if self._faults or self._stuck():
             return "down"
         if not self.ready:
             return "starting"
@@ -44,3 +61,7 @@ class Health:
         status = self.status
         code = 200 if status in ("ok", "degraded") else 503
         return code, {"status": status, "model": model, "problems": self.problems}
+
+    def _stuck(self) -> dict[str, str]:
+        seconds = monotonic() - min(self._working_since.copy().values(), default=math.inf)
+        return {"progress": f"one batch has been in hand for {seconds:.0f} s"} if seconds > STUCK_SECONDS else {}

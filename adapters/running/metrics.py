@@ -3,7 +3,8 @@
 import json
 import logging
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -19,6 +20,7 @@ from prometheus_client import (
 
 from recokit.adapters.running.reload import Live
 from recokit.errors import RecokitError
+from recokit.ranking.answers import Answer
 
 log = logging.getLogger("recokit")
 
@@ -31,8 +33,41 @@ class Metrics:
     def __init__(self, live: Live) -> None:
         self.live, self.registry = live, CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        healthy = Gauge("recokit_healthy", "1 when health is ok, else 0", registry=self.registry)
+        healthy = self._gauge("healthy", "1 when health is ok, else 0")
         healthy.set_function(lambda: live.health.status == "ok")
+        self.clicks = self.counter("clicks", "Clicks answered and stored")
+        self.unknown = self.counter("unknown_clicks", "Clicks on items that the model did not know")
+        self.skipped = self.counter("skipped_events", "Events of an unwanted type")
+        self.dead_letters = self.counter("dead_letters", "Records that could not be read")
+        self._latency = self.timer("latency", "From a record's own time until its answer was acknowledged")
+        self.lag = self._gauge("lag", "Records that the whole group has yet to read")
+        self.learned_share = self._gauge(
+            "learned_share", "The share of new sessions that this process puts in the journal"
+        )
+        self._answers = self.counter("answers", "Answers given", "model")
+        self._fallbacks = self.counter("fallbacks", "Answers for a session of which the model knew nothing", "model")
+        self._short = self.counter("short_answers", "Answers with fewer items than were asked for", "model")
+        followed, hits = "Answers that were followed by another click", "Clicks on an item of the previous answer"
+        self._followed, self._hits = self.counter("followed_answers", followed), self.counter("hits", hits)
+        self._model_followed = self.counter("model_followed_answers", followed, "model")
+        self._model_hits = self.counter("model_hits", hits, "model")
+
+    def count_answers(self, answers: Sequence[Answer], k: int, model: str) -> None:
+        self._answers.labels(model).inc(len(answers))
+        self._fallbacks.labels(model).inc(sum(getattr(answer, "fallback", False) for answer in answers))
+        self._short.labels(model).inc(sum(len(answer) < k for answer in answers))
+
+    def count_waits(self, record_times: Sequence[float]) -> None:
+        now = time.time()
+        for written in record_times:
+            self._latency.observe(max(now - written, 0.0))
+
+    def count_hits(self, hits: Sequence[bool], model: str) -> None:
+        """For some answers of that model, whether each held the next click."""
+        self._followed.inc(len(hits))
+        self._hits.inc(sum(hits))
+        self._model_followed.labels(model).inc(len(hits))
+        self._model_hits.labels(model).inc(sum(hits))
 
     def counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"recokit_{name}", meaning, labels, registry=self.registry)
@@ -44,18 +79,8 @@ class Metrics:
         """(body, content type)"""
         return generate_latest(self.registry), CONTENT_TYPE_LATEST
 
-
-class StreamMetrics(Metrics):
-    def __init__(self, live: Live) -> None:
-        super().__init__(live)
-        self.clicks = self.counter("clicks", "Clicks answered and stored")
-        self.unknown = self.counter("unknown_clicks", "Clicks on items that the model did not know")
-        self.followed = self.counter("followed_answers", "Answers that were followed by another click")
-        self.hits = self.counter("hits", "Clicks on an item that the previous answer offered")
-        self.skipped = self.counter("skipped_events", "Events of an unwanted type")
-        self.dead_letters = self.counter("dead_letters", "Records that could not be read")
-        self.latency = self.timer("latency", "From a record's own time until its answer was acknowledged")
-        self.lag = Gauge("recokit_lag", "Records that the whole group has yet to read", registry=self.registry)
+    def _gauge(self, name: str, meaning: str) -> Gauge:
+        return Gauge(f"recokit_{name}", meaning, registry=self.registry)
 
 
 @contextmanager

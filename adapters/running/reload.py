@@ -3,16 +3,16 @@
 import gc
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
 from recokit.adapters.running.health import Health
-from recokit.data.items import ItemTable
+from recokit.adapters.running.repeating import repeating
+from recokit.adapters.running.stock import Stock as Stock
+from recokit.adapters.running.stock import StockSource
 from recokit.filters import Filters
-from recokit.ranking.rules import Rules
 from recokit.recommender import Recommender, load
 from recokit.storage.versions import current_version
 
@@ -20,53 +20,52 @@ log = logging.getLogger("recokit")
 
 MAX_K = 500
 CHECK_SECONDS = 1.0
-REREAD_SECONDS = 15.0  # for an item table in SQL, which cannot say that it changed, and for a model that was refused
-
-
-@dataclass(frozen=True, eq=False)
-class Stock:
-    table: ItemTable | None
-    rules: Rules | None
+RETRY_SECONDS = 15.0  # for a model that was refused: its files may still have been arriving
 
 
 class Live:
-    """Take `.model` and `.stock` once for each batch: either may be replaced at any moment, but never changed.
+    """Take `.model` and `.stock` once for each batch: either may be replaced at any moment, unless `lock` is held.
 
     A model given as a folder follows that folder. At first, an unreadable model or item table raises.
     """
 
-    def __init__(self, model: Recommender | str | Path, filters: Filters) -> None:
-        self.filters, self.health = filters, Health()
-        self._items_stamp = self._stamp_items()
-        self.stock = self._read_stock()
+    def __init__(self, model: Recommender | str | Path, filters: Filters, goal: str | None = None) -> None:
+        self.filters, self.goal, self.health, self.lock = filters, goal, Health(), threading.RLock()
+        self.switch: Callable[[Recommender], None] = self.install  # how a newly loaded model comes into use
+        self._source = StockSource(filters)
+        self.stock = self._source.read()
         self._folder = None if isinstance(model, Recommender) else Path(model)
-        self.model = model if isinstance(model, Recommender) else load(model)
-        self.model.warm_up()
+        self.model = self._made_ready(model.copy() if isinstance(model, Recommender) else load(model))
         self._refused: object = None
-        self._settling: object = None
+
+    def install(self, model: Recommender) -> None:
+        with self.lock:
+            self.model = model
+
+    def unlearned(self) -> Recommender:
+        """A copy of the model in use, without what that has learned live."""
+        model = self.model.copy()
+        model.forget()
+        self._stock_up(model, self.stock)
+        return model
 
     @contextmanager
-    def refreshing(self) -> Iterator[None]:
-        done = threading.Event()
+    def refreshing(self, also: Callable[[], None] = lambda: None) -> Iterator[None]:
+        def refresh() -> None:
+            before = id(self.model)
+            self.refresh()
+            also()
+            if id(self.model) != before:  # free the old model, and set the new one aside in its turn
+                gc.unfreeze()
+                gc.collect()
+                gc.freeze()
 
-        def watch() -> None:
-            while not done.wait(CHECK_SECONDS):
-                version = self.model.version
-                self.refresh()
-                if self.model.version != version:  # free the old model, and set the new one aside in its turn
-                    gc.unfreeze()
-                    gc.collect()
-                    gc.freeze()
-
-        thread = threading.Thread(target=watch, name="recokit-refresh", daemon=True)
-        # A full collection would walk all of TensorFlow's objects, and hold up every answer meanwhile.
+        # A full collection would walk all of the libraries' objects, and hold up every answer meanwhile.
         gc.freeze()
-        thread.start()
         try:
-            yield
+            with repeating(refresh, CHECK_SECONDS):
+                yield
         finally:
-            done.set()
-            thread.join()
             gc.unfreeze()
 
     def refresh(self) -> None:
@@ -74,48 +73,57 @@ class Live:
             try:
                 step()
             except Exception as error:  # whatever is wrong with the new copy, the old one can go on serving
-                self.health.warn(part, f"keeping the last good copy: {error}")
+                self.health.warn(part, f"keeping the last good copy: {error}".partition("\n")[0])
 
     def _refresh_model(self) -> None:
         if self._folder is None:
             return
         version = current_version(self._folder)
         if version != self.model.version:
-            # A refused version is tried again now and then: its files may still have been arriving.
-            if self._refused == (attempt := (version, monotonic() // REREAD_SECONDS)):
+            if self._refused == (attempt := (version, monotonic() // RETRY_SECONDS)):
                 return
             self._refused = attempt
-            model = load(self._folder)
-            model.warm_up()
-            self.model, self._refused = model, None
-            log.info("Switched to model %s", model.version)
+            self.switch(self._made_ready(load(self._folder)))
+            self._refused = None
+            log.info("Switched to model %s", self.model.version)
         self.health.clear("model")
 
     def _refresh_stock(self) -> None:
-        stamp = self._stamp_items()
-        if stamp == self._items_stamp:
+        if not self._source.has_changed():
             return
-        # Half a file would often parse, and unblock what its other half blocks: wait until it has stopped changing.
-        if self._items_file() and stamp != self._settling:
-            self._settling = stamp
-            return
-        self._items_stamp = stamp
-        self.stock = self._read_stock()
+        stock = self._source.read()
+        stock.check_follows(self.stock)
+        self._check(self.model, stock)
+        with self.lock:
+            if _describes_anew(stock, self.stock):
+                self._stock_up(self.model, stock)
+            self.stock = stock
         self.health.clear("items")
 
-    def _read_stock(self) -> Stock:
-        table = self.filters.table()
-        return Stock(table, self.filters.rules_from(table))
+    def _made_ready(self, model: Recommender) -> Recommender:
+        self._check(model, self.stock)
+        self._stock_up(model, self.stock)
+        model.warm_up()
+        return model
 
-    def _items_file(self) -> Path | None:
-        path = Path(str(self.filters.items))
-        return path if path.is_file() else None
+    def _check(self, model: Recommender, stock: Stock) -> None:
+        """Raise now, and not at every click, if the table, the rules or the goal do not fit the model."""
+        if stock.table:
+            stock.table.check(model)
+        if self.goal:
+            self.check_goal(model, self.goal)
+        model.recommend([], rules=stock.rules)
 
-    def _stamp_items(self) -> object:
-        """A value that changes when the item table should be read again."""
-        if self.filters.items is None:
-            return None
-        if file := self._items_file():
-            status = file.stat()
-            return status.st_ctime_ns, status.st_mtime_ns, status.st_size
-        return monotonic() // REREAD_SECONDS
+    @staticmethod
+    def check_goal(model: Recommender, goal: str) -> None:
+        model.recommend([], goal=goal)
+
+    def _stock_up(self, model: Recommender, stock: Stock) -> None:
+        if stock.table and stock.table.attributes is not None and hasattr(model, "update_items"):
+            model.update_items(stock.table)
+
+
+def _describes_anew(stock: Stock, last: Stock) -> bool:
+    """Most new tables only change what is in stock, which is nothing to the model."""
+    now, before = (each.table.attributes if each.table else None for each in (stock, last))
+    return now is None or before is None or not now.equals(before)

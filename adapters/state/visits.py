@@ -1,51 +1,65 @@
 """What is remembered of one session between its clicks."""
 
-from hashlib import blake2b
+import random
 
 import msgspec
 
-from recokit.adapters.records.clicks import Click
+from recokit.data.sessions import Click
+from recokit.filters import SEEN_CLICKS
 
-MAX_OLDER_ITEMS = 1000
+_chance = random.SystemRandom()
 
 
-class Visit(msgspec.Struct, array_like=True):
-    """A session's clicks since its last idle gap. It is stored as it stands, so add fields only at the end."""
+class Visit(msgspec.Struct, array_like=True, gc=False):
+    """A session's clicks since it began or was last cut. It is stored as it stands, so add fields only at the end."""
 
-    key: int  # names the visit to a learning model
-    items: list[str] = []  # the latest clicks, oldest first
-    times: list[float] = []  # beside items; they never decrease
-    partitions: list[int] = []  # beside items
-    older: list[str] = []  # the distinct items of earlier clicks, kept only to exclude them
+    key: int | None  # names the session to a learning model; None if it is outside the sample that is learned
+    arrived: float = 0.0  # the wall clock at its latest click
+    clicks: list[Click] = []  # the latest, oldest first
+    times: list[float] = []  # beside clicks; they never decrease
+    partitions: list[int] = []  # beside clicks
+    older: list[Click] = []  # distinct earlier clicks, kept only to exclude their items
     offered: list[str] = []  # the latest answer, for the live hit rate
+    offered_by: str = ""  # the version of the model that gave it
 
-    @classmethod
-    def starting_with(cls, click: Click) -> "Visit":
-        digest = blake2b(f"{click.time} {click.session}".encode(), digest_size=8).digest()
-        return cls(int.from_bytes(digest, signed=True))
-
-    def add(self, item: str, time: float, partition: int) -> list[str]:
+    def add(self, click: Click, time: float, partition: int) -> list[Click]:
         """Insert a click, and return the session up to and including it.
 
         A partition's order is the true order. Between partitions only time can tell, so a click that was
         overtaken by later ones from another partition goes in before them, and is not answered from them.
         """
-        at = len(self.items)
+        at = len(self.clicks)
         while at and self.partitions[at - 1] != partition and self.times[at - 1] > time:
             at -= 1
-        self.items.insert(at, item)
+        self.clicks.insert(at, click)
         self.times.insert(at, max(time, self.times[at - 1]) if at else time)
         self.partitions.insert(at, partition)
-        return self.older + self.items[: at + 1]
+        return self.older + self.clicks[: at + 1]
 
-    def is_overtaken_by(self, seconds: float, click: Click) -> bool:
-        """Whether the click, held up on another partition, is that much older than this whole visit."""
-        return self.times[0] - click.time > seconds and click.source.partition not in self.partitions
+    def up_to(self, click: Click) -> list[Click] | None:
+        """The session as it was at this click, if it has had it already. Only a timestamp can tell."""
+        if click.timestamp is None or click not in self.clicks:
+            return None
+        return self.older + self.clicks[: self.clicks.index(click) + 1]
 
-    def trim(self, clicks: int, remember_older: bool) -> None:
-        extra = len(self.items) - clicks
+    def is_overtaken_by(self, seconds: float, time: float, partition: int) -> bool:
+        """Whether a click, held up on another partition, is that much older than this whole visit."""
+        return self.times[0] - time > seconds and partition not in self.partitions
+
+    def trim(self, clicks: int, keep_seen: bool) -> None:
+        """Keep that many clicks. Of earlier ones, keep what was bought, or all that was seen."""
+        extra = len(self.clicks) - clicks
         if extra > 0:
-            if remember_older:
-                latest_first = dict.fromkeys(reversed(self.older + self.items[:extra]))
-                self.older = list(latest_first)[:MAX_OLDER_ITEMS][::-1]
-            del self.items[:extra], self.times[:extra], self.partitions[:extra]
+            for item, kind, _ in self.clicks[:extra]:
+                if (keep_seen or kind is not None) and (earlier := Click(item, kind)) not in self.older:
+                    self.older.append(earlier)
+            del self.older[:-SEEN_CLICKS], self.clicks[:extra], self.times[:extra], self.partitions[:extra]
+
+
+def new_key(share: float = 1.0) -> int | None:
+    """A key that says nothing about its session, for that share of the sessions."""
+    return _chance.getrandbits(63) if share == 1 or _chance.random() < share else None
+
+
+encode_visit = msgspec.msgpack.Encoder().encode
+decode_visit = msgspec.msgpack.Decoder(Visit).decode

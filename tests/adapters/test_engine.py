@@ -1,60 +1,36 @@
-"""The engine on real databases: sessions, time, learning and live refresh."""
+"""The engine on real databases: sessions, time, purging, posted events and metrics."""
 
 import json
-import sqlite3
 import threading
-import time
-from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
+from feed import MINUTE, Feed
 from serving import NOON, offline, pairs, random_clicks, small_model
 
 import recokit
-from recokit.adapters import state as state_module
-from recokit.adapters.engine import Engine, Read
+from recokit.adapters.engine import Engine
 from recokit.adapters.records.clicks import ClickFormat, Record, Source
-from recokit.adapters.running import reload as live_module
-from recokit.adapters.state.database import journal, sessions
-from recokit.adapters.state.store import Position, PositionMovedError, State
+from recokit.adapters.state.store import PositionMovedError, State
+from recokit.data.sessions import Click
 from recokit.filters import Filters
 
 pytest_plugins = ["serving_fixtures"]
 
-MINUTE = 60
+
+def events(clicks):
+    """Each with a time of its own."""
+    return [
+        json.dumps({"session_id": session, "item_id": item, "timestamp": NOON + place}).encode()
+        for place, (session, item) in enumerate(clicks)
+    ]
 
 
-class Feed:
-    """Hands clicks to an engine the way a topic does."""
-
-    def __init__(self, model, url="sqlite://", group="g", **settings):
-        self.engine, self.state = Engine(model, k=5, **settings), State(url, group)
-        self.state.start_at("t", {0: 0, 1: 0})
-
-    def read(self, clicks, partition=0):
-        """Each click is (session, item) or (session, item, seconds after noon)."""
-        start = self.state.positions("t")[partition]
-        records = []
-        for offset, (session, item, *after) in enumerate(clicks, start.next_offset):
-            value = json.dumps({"session_id": session, "item_id": item, "timestamp": NOON + sum(after)}).encode()
-            records.append(Record(Source("t", partition, offset), NOON, session.encode(), item and value))
-        return {partition: Read(records, start, Position(start.next_offset + len(records)))}
-
-    def process(self, reads):
-        batches = []
-        self.engine.process(self.state, "t", reads, batches.append)
-        return [pairs(json.loads(answer)) for _, answer in batches[0].answers]
-
-    def __call__(self, clicks, partition=0):
-        return self.process(self.read(clicks, partition))
-
-    def purge(self, busy):
-        self.engine.purge(self.state, self.state.positions("t"), busy)
-        with self.state.engine.connect() as connection:
-            return {key.decode() for key in connection.scalars(sa.select(sessions.c.session_id))}
-
-    def metric(self, name):
-        return self.engine.metrics.registry.get_sample_value(f"recokit_{name}_total")
+def test_by_default_it_learns_and_leaves_out_the_item_on_screen(knn):
+    clicks = random_clicks(100)
+    posted = [json.dumps({"session_id": session, "item_id": item}).encode() for session, item in clicks]
+    answers = [pairs(json.loads(each)) for each in Engine(knn, k=5).post(State("sqlite://"), posted)]
+    assert answers == offline(knn.copy(), clicks, learn=True, exclude="current")
+    assert answers != offline(knn, clicks, exclude="current")
 
 
 @pytest.mark.parametrize("exclude", ["current", "seen"])
@@ -63,16 +39,17 @@ def test_exclusions_cover_the_whole_session(knn, exclude):
     feed = Feed(knn, filters=Filters(exclude=exclude))
     answers = feed(clicks[:-1]) + feed(clicks[-1:])
     assert answers == offline(knn, clicks, exclude=exclude)
-    assert len(feed.state.session("s")) == knn.max_clicks + (3 if exclude == "seen" else 0)
+    assert len(feed.items("s")) == knn.max_clicks + (3 if exclude == "seen" else 0)
 
 
 def test_a_session_ends_by_its_own_clicks_times(knn):
-    answers = Feed(knn)([("s", "i1", 0), ("s", "i9", 30 * MINUTE), ("s", "i20", 61 * MINUTE), ("s", "i5", 0)])
+    clicks = [("s", "i1", 0), ("s", "i9", 30 * MINUTE), ("s", "i20", 61 * MINUTE), ("s", "i5", 0)]
+    answers = Feed(knn, idle_minutes=30)(clicks)
     assert answers == knn.recommend_batch([["i1"], ["i1", "i9"], ["i20"], ["i20", "i5"]], 5)
 
 
 def test_a_time_in_the_future_does_not_end_the_session(knn):
-    answers = Feed(knn)([("s", "i1"), ("s", "i9", 10**10), ("s", "i20", 5)])
+    answers = Feed(knn, idle_minutes=30)([("s", "i1"), ("s", "i9", 10**10), ("s", "i20", 5)])
     assert answers[-1] == knn.recommend(["i1", "i9", "i20"], 5)
 
 
@@ -81,14 +58,14 @@ def test_a_session_on_two_partitions_is_one_and_no_click_is_answered_from_later_
     both = feed.read([("s", "i1", 1), ("s", "i30", 3)], 0) | feed.read([("s", "i15", 2)], 1)
     assert feed.process(both)[-1] == knn.recommend(["i1", "i15", "i30"], 5)
     assert feed([("s", "i45", 2.5)], 1) == [knn.recommend(["i1", "i15", "i45"], 5)]
-    assert feed.state.session("s") == ["i1", "i15", "i45", "i30"]
+    assert feed.items("s") == ["i1", "i15", "i45", "i30"]
 
 
 def test_a_click_from_an_ended_visit_stays_out_of_the_current_one(knn):
-    feed = Feed(knn)
+    feed = Feed(knn, idle_minutes=30)
     feed([("s", "i1", 120 * MINUTE)], 0)
     assert feed([("s", "i30", 0)], 1) == [knn.recommend(["i30"], 5)]
-    assert feed.state.session("s") == ["i1"]
+    assert feed.items("s") == ["i1"]
 
 
 def test_workers_that_write_the_same_sessions_at_once_lose_no_click(knn, state_url):
@@ -105,7 +82,7 @@ def test_workers_that_write_the_same_sessions_at_once_lose_no_click(knn, state_u
     for thread in threads:
         thread.join()
     for name in names:
-        assert sorted(feeds[0].state.session(name)) == ["i0"] * rounds + ["i1"] * rounds
+        assert sorted(feeds[0].items(name)) == ["i0"] * rounds + ["i1"] * rounds
 
 
 def test_a_worker_that_lost_its_partition_answers_nothing(knn, state_url):
@@ -114,126 +91,125 @@ def test_a_worker_that_lost_its_partition_answers_nothing(knn, state_url):
     owner([("s", "i1"), ("s", "i2")])
     with pytest.raises(PositionMovedError):
         zombie.engine.process(zombie.state, "t", stale, lambda batch: pytest.fail("it answered"))
-    assert owner.state.session("s") == ["i1", "i2"]
+    assert owner.items("s") == ["i1", "i2"]
 
 
-def test_odd_ids_stay_text_and_a_tombstone_erases(knn, state_url):
-    feed, odd = Feed(knn, state_url, learn=True), "\0'; DROP TABLE recokit_sessions; -- é%s"
-    feed([(odd, odd), ("kept", "i1")])
-    assert feed.state.session(odd) == [odd]
-    feed([(odd, None)])
-    assert feed.purge(busy=[]) == {"kept"}
+def test_a_session_keeps_each_clicks_type_and_own_time(knn, state_url):
+    feed = Feed(knn, state_url)
+    feed([("s", "i1"), ("s", "i2", 5, "Cart")])
+    assert feed.state.session("s") == [Click("i1"), Click("i2", "cart", NOON + 5)]
+
+
+def test_a_session_id_outlasts_a_pause_in_a_backlog_but_not_a_real_silence(knn, wall_clock):
+    feed = Feed(knn)
+    feed([("s", "i1", 0), ("s", "i2", 90 * MINUTE)])
+    wall_clock.advance(40 * MINUTE)  # an outage
+    feed([("s", "i3", 91 * MINUTE)])
+    assert feed.items("s") == ["i1", "i2", "i3"]
+    wall_clock.advance(40 * MINUTE)
+    assert feed.items("s") == []
+    feed([("s", "i4", 131 * MINUTE)])
+    assert feed.items("s") == ["i4"]
 
 
 def test_groups_do_not_see_each_other(knn, state_url):
-    Feed(knn, state_url, group="a")([("s", "i1")])
-    assert Feed(knn, state_url, group="b")([("s", "i30")]) == [knn.recommend(["i30"], 5)]
+    Feed(knn, state_url, group="a", learn=True)(random_clicks(50))
+    other = Feed(knn, state_url, group="b", learn=True)
+    assert other([("s1", "i30")]) == offline(knn, [("s1", "i30")], learn=True)
 
 
-def test_purging_follows_the_slowest_busy_partition(knn, state_url, monkeypatch):
+def test_purging_goes_by_arrival_whatever_the_clicks_claim(knn, state_url, wall_clock):
     feed = Feed(knn, state_url)
-    feed([("slow", "i1", 0)], 0)
-    feed([("fast", "i1", 600 * MINUTE)], 1)
-    assert feed.purge(busy=[1]) == {"slow", "fast"}  # both were written a moment ago
-    monkeypatch.setattr(state_module, "PURGE_GRACE_SECONDS", 0)
-    assert feed.purge(busy=[0, 1]) == {"slow", "fast"}
-    assert feed.purge(busy=[1]) == {"fast"}
+    feed([("old", "i1", 0), ("dated 1970", "i1", 1 - NOON)])
+    wall_clock.advance(59 * MINUTE)
+    feed([("slow clock", "i1", -120 * MINUTE), ("fast clock", "i1", 600 * MINUTE), ("also 1970", "i1", 1 - NOON)])
+    assert len(feed.purge()) == 5
+    wall_clock.advance(2 * MINUTE)
+    assert feed.purge() == {"slow clock", "fast clock", "also 1970"}
 
 
-def test_metrics_count_hits_and_unknown_items(knn):
-    feed = Feed(knn)
+def test_nothing_is_purged_while_its_next_click_may_be_waiting(knn, state_url, wall_clock):
+    feed = Feed(knn, state_url)
+    feed([("s", "i1", 0), ("ended", "i1", 0)])
+    wall_clock.advance(600 * MINUTE)  # an outage
+    assert feed.purge(ends={0: 2}) == {"s", "ended"}  # nobody knows where the other partition ends
+    assert feed.purge(ends={0: 2, 1: 1}) == {"s", "ended"}
+    assert feed([("s", "i2", 5)], 1) == offline(knn, [("s", "i1", 0), ("s", "i2", 5)])[1:]
+    assert feed.purge(ends={0: 50, 1: 50}) == {"s"}  # a topic that is always a little behind is purged too
+
+
+def test_a_server_purges_its_own_sessions_and_leaves_a_streams(knn, state_url, wall_clock):
+    feed = Feed(knn, state_url)
+    feed([("streamed", "i1")])
+    feed.engine.post(feed.state, events([("posted", "i1")]))
+    wall_clock.advance(61 * MINUTE)
+    feed.tidy()
+    assert feed.stored() == {"streamed"}
+
+
+def test_posted_events_are_answered_as_a_stream_answers_them(knn, state_url):
+    clicks, servers = random_clicks(60), [Feed(knn, state_url, learn=True) for _ in range(2)]
+    answers = []
+    for start in range(0, 60, 10):
+        server = servers[start // 10 % 2]
+        answers += server.engine.post(server.state, events(clicks)[start : start + 10])
+    timed = [(*click, place) for place, click in enumerate(clicks)]
+    assert [pairs(json.loads(answer)) for answer in answers] == Feed(knn, learn=True)(timed)
+    assert json.loads(answers[0]).keys() == {"session_id", "item_id", "recommendations", "model", "fallback"}
+
+
+def test_a_post_with_a_bad_event_stores_nothing_and_an_unwanted_one_gets_null(knn):
+    feed = Feed(knn, clicks=ClickFormat(event_types=("view",)))
+    with pytest.raises(recokit.RecokitError, match=r"event 1: .*item"):
+        feed.engine.post(feed.state, [*events([("s", "i1")]), b'{"session_id": "s"}'])
+    assert feed.stored() == set()
+    skipped, answer = feed.engine.post(feed.state, [b'{"event_type": "search"}', *events([("s", "i1")])], k=2)
+    assert skipped == b"null" and len(pairs(json.loads(answer))) == 2
+
+
+def test_a_post_that_is_sent_again_counts_once(knn, state_url):
+    clicks = random_clicks(60)
+    twice, once = Feed(knn, state_url, learn=True), Feed(knn, learn=True)
+    for feed, times in ((twice, 2), (once, 1)):
+        for _ in range(times):
+            assert len(feed.engine.post(feed.state, events(clicks)[:30])) == 30
+    assert twice.engine.post(twice.state, events(clicks)[30:]) == once.engine.post(once.state, events(clicks)[30:])
+    assert twice.items("s1") == once.items("s1")
+
+
+def test_a_deferred_file_is_created_by_the_first_event(knn, tmp_path):
+    engine, state = Engine(knn), State(f"sqlite:///{tmp_path}/state.db", defer=True)
+    with engine.running(state):
+        engine.erase(state, "s")
+        assert state.session("s") == [] and not list(tmp_path.glob("*.db"))
+        engine.post(state, events([("s", "i1")]))
+    assert state.session("s") == [Click("i1", None, NOON)]
+
+
+def test_metrics_count_hits_by_the_model_that_had_answered(knn, tmp_path):
+    feed = Feed(tmp_path / "model")
     offered = feed([("s", "i1")])[0][-1][0]
+    small_model(seed=1).save(tmp_path / "model")
+    feed.engine.live.refresh()
     feed([("s", offered), ("s", "never seen")])
     counts = {name: feed.metric(name) for name in ("clicks", "followed_answers", "hits", "unknown_clicks")}
     assert counts == {"clicks": 3, "followed_answers": 2, "hits": 1, "unknown_clicks": 1}
+    for model, hits in ((knn.version, 1), (feed.engine.live.model.version, 0)):
+        assert (feed.metric("model_followed_answers", model=model), feed.metric("model_hits", model=model)) == (1, hits)
 
 
-def test_learning_survives_a_failed_batch_and_a_restart(knn, state_url, tmp_path):
-    clicks = random_clicks(300, items=["i1", "i2", "i3", "i40", "new", "newer"])
-    feed = Feed(tmp_path / "model", state_url, learn=True)
-    answers = feed(clicks[:100])
-    with pytest.raises(ZeroDivisionError):
-        feed.engine.process(feed.state, "t", feed.read(clicks[100:200]), lambda batch: 1 / 0)
-    answers += feed(clicks[100:200])
-    answers += Feed(tmp_path / "model", state_url, learn=True)(clicks[200:])
-    assert answers != offline(knn, clicks)
-    assert answers == offline(knn, clicks, learn=True)
+def test_metrics_count_short_answers(knn):
+    feed = Feed(knn, filters=Filters("current", allow=("i1", "i2", "i3", "i4", "i5")))
+    assert [len(answer) for answer in feed([("s", "i9"), ("s", "i1")])] == [5, 4]
+    assert feed.metric("short_answers", model=knn.version) == 1
 
 
-def test_the_journal_is_bounded_and_skips_what_a_new_model_was_trained_on(knn, state_url, monkeypatch):
-    monkeypatch.setattr(state_module, "JOURNAL_CLICKS", 3)
-    feed = Feed(knn, state_url, learn=True)
-    feed([("s", f"i{second}", second) for second in range(5)])
-    feed.purge(busy=[])
-
-    def replayed(version, trained_until):
-        return [item for _, items in feed.state.learned(version, trained_until) for item in items]
-
-    assert replayed("newer", None) == replayed(knn.version, NOON + 3) == ["i2", "i3", "i4"]
-    assert replayed("newer", NOON + 3) == ["i4"]
-
-
-def test_a_frozen_stream_keeps_no_journal(knn):
-    feed = Feed(knn)
-    feed(random_clicks(10))
-    with feed.state.engine.connect() as connection:
-        assert connection.execute(journal.select()).all() == []
-
-
-def test_a_damaged_model_is_refused_until_its_files_are_whole(knn, tmp_path, monkeypatch):
-    feed = Feed(tmp_path / "model")
-    live = feed.engine.live
-    live.health.ready = True
-    small_model(seed=1).save(tmp_path / "model")
-    newer = recokit.load(tmp_path / "model")
-    file = max((tmp_path / "model/versions" / newer.version).rglob("*.*"), key=lambda path: path.stat().st_size)
-    whole = file.read_bytes()
-    file.write_bytes(whole[:-9])
-    live.refresh()
-    assert (live.health.status, list(live.health.problems)) == ("degraded", ["model"])
-    assert feed([("s", "i1")]) == [knn.recommend(["i1"], 5)]
-    file.write_bytes(whole)
-    monkeypatch.setattr(live_module, "REREAD_SECONDS", 1e-6)
-    live.refresh()
-    assert live.health.status == "ok"
-    assert feed([("s", "i2")]) == [newer.recommend(["i1", "i2"], 5)]
-
-
-def test_the_item_table_is_read_again_and_its_last_good_copy_stays(knn, tmp_path):
-    table = tmp_path / "items.csv"
-
-    def stock(sold_out):
-        table.write_text("item_id,available\n" + "".join(f"i{n},{f'i{n}' != sold_out}\n" for n in range(60)))
-
-    def best():
-        for _ in range(2):  # a file is read once it has stood still between two checks
-            feed.engine.live.refresh()
-        return feed([(str(time.monotonic_ns()), "i1")])[0][0][0]
-
-    with pytest.raises((recokit.RecokitError, OSError)):
-        Feed(knn, filters=Filters(items=str(table)))
-    first, second = (item for item, _ in knn.recommend(["i1"], 2))
-    stock(sold_out=None)
-    feed = Feed(knn, filters=Filters(items=str(table)))
-    assert best() == first
-    stock(sold_out=first)
-    assert best() == second
-    table.unlink()
-    assert best() == second and "items" in feed.engine.live.health.problems
-    stock(sold_out=None)
-    assert best() == first and not feed.engine.live.health.problems
-
-
-def test_an_item_table_in_sql_is_read_again(knn, tmp_path, monkeypatch):
-    monkeypatch.setattr(live_module, "REREAD_SECONDS", 1e-6)
-    first, second = (item for item, _ in knn.recommend(["i1"], 2))
-    with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as shop:
-        shop.execute("CREATE TABLE products AS SELECT ? AS item_id, 1 AS stock", [first])
-        feed = Feed(knn, filters=Filters(items=f"sqlite:///{tmp_path}/shop.db", items_table="products"))
-        assert feed([("a", "i1")])[0][0][0] == first
-        shop.execute("UPDATE products SET stock = 0")
-        feed.engine.live.refresh()
-        assert feed([("b", "i1")])[0][0][0] == second
+def test_a_stream_in_which_nothing_is_a_click_is_degraded(knn):
+    feed = Feed(knn, clicks=ClickFormat(event_types=("view",)))
+    feed([("s", "i1", 0, "page_view")] * 1000)
+    assert "records" in feed.engine.live.health.problems
+    feed([("s", "i1", 0, "view")])
+    assert not feed.engine.live.health.problems
 
 
 def read(event, trained_types=None, **fields):
@@ -245,12 +221,12 @@ def read(event, trained_types=None, **fields):
     "timestamp", [NOON, NOON * 1000, NOON * 10**9, f"{NOON}", "2023-11-14T22:13:20Z", "2023-11-14 23:13:20+01:00"]
 )
 def test_times_in_their_usual_forms(timestamp):
-    assert read({"session_id": 7, "item_id": "007", "timestamp": timestamp})[1:] == (NOON, "7", "007")
+    assert read({"session_id": 7, "item_id": "007", "timestamp": timestamp})[1:4] == (NOON, "7", "007")
 
 
 def test_nested_fields_and_the_record_time():
     click = read({"user": {"visit": 2**70}, "page.sku": 7.0}, session_field="user.visit", item_field="page.sku")
-    assert click[1:] == (NOON - 1, str(2**70), "7")
+    assert click[1:4] == (NOON - 1, str(2**70), "7")
 
 
 def test_event_types_come_from_the_model_unless_given():

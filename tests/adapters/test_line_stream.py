@@ -17,6 +17,7 @@ from recokit.adapters.engine import Engine
 from recokit.adapters.line_stream import LineStream
 from recokit.cli import app
 from recokit.evaluation.scoring import score
+from recokit.filters import Filters
 
 pytest_plugins = ["serving_fixtures"]
 
@@ -27,7 +28,7 @@ def as_lines(clicks):
 
 def run(model, path, **settings):
     output = io.BytesIO()
-    LineStream(Engine(model, k=5), path, output, **settings).run()
+    LineStream(Engine(model, k=5, filters=Filters("none"), learn=False), path, output, **settings).run()
     return [json.loads(line) for line in output.getvalue().splitlines()]
 
 
@@ -78,7 +79,7 @@ def test_learning_from_the_stream_equals_a_replayed_evaluation(model, model_fold
     order = np.argsort(log.times, kind="stable")
     events = [{"session_id": clicks[at][0], "item_id": clicks[at][1], "timestamp": log.times[at]} for at in order]
     (tmp_path / "clicks.jsonl").write_text("\n".join(map(json.dumps, events)))
-    process = spawn("stream", model_folder, "--learn", "--input", "clicks.jsonl", stdout=subprocess.PIPE)
+    process = spawn("stream", model_folder, "--exclude", "none", "--input", "clicks.jsonl", stdout=subprocess.PIPE)
     answers = dict(zip(order, map(json.loads, process.popen.communicate()[0].splitlines()), strict=True))
     ranks = []
     for at, ((session, _), (following, target)) in enumerate(pairwise(clicks)):
@@ -99,7 +100,7 @@ def test_learning_from_the_stream_equals_a_replayed_evaluation(model, model_fold
         (["--decoder", "json"], "not a function"),
         (["-k", "501"], "between 1 and 500"),
         (["--idle-minutes", "nan"], "more than 0"),
-        (["--category", "shoes"], "add --items"),
+        (["--category", "shoes"], "--items"),
     ],
 )
 def test_bad_flags_name_their_fix(knn, tmp_path, flags, message):
@@ -110,7 +111,7 @@ def test_bad_flags_name_their_fix(knn, tmp_path, flags, message):
 def test_standard_input_is_answered_line_by_line_through_a_decoder(knn, spawn, tmp_path):
     (tmp_path / "pipes.py").write_text("def read(raw):\n    return dict(zip('vpe', raw.decode().split('|')))\n")
     process = spawn(
-        *("stream", "model", "-k", 3, "--exclude", "seen", "--block", "i2", "--decoder", "pipes:read"),
+        *("stream", "model", "--no-learn", "-k", 3, "--exclude", "seen", "--block", "i2", "--decoder", "pipes:read"),
         *("--session-field", "v", "--item-field", "p", "--event-field", "e", "--event-type", "view"),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

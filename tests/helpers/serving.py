@@ -34,12 +34,12 @@ def random_clicks(count, sessions=20, items=ITEMS):
 
 
 def offline(model, clicks, k=5, learn=False, **options):
-    """What the Python interface answers to each of these clicks."""
+    """What the Python interface answers to each click: (session, item, seconds after noon if any, type if any)."""
     sessions, prefixes = {}, []
-    for session, item in clicks:
+    for session, item, *_ in clicks:
         sessions[session] = [*sessions.get(session, []), item]
         prefixes.append(sessions[session])
-    visits = [list(sessions).index(session) for session, _ in clicks] if learn else None
+    visits = [list(sessions).index(session) for session, *_ in clicks] if learn else None
     return model.recommend_batch(prefixes, k, learn=visits, **options)
 
 

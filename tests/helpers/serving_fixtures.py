@@ -1,5 +1,8 @@
 """Fixtures for the tests of `stream` and `serve`."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 from postgres_server import PostgresServer
 from serving import Process, small_model
@@ -27,6 +30,17 @@ def knn(tmp_path):
     """A small model, saved as `model` in the test's folder."""
     small_model().save(tmp_path / "model")
     return recokit.load(tmp_path / "model")
+
+
+@pytest.fixture
+def wall_clock(monkeypatch):
+    """`advance(seconds)` moves time.time() on."""
+
+    def advance(seconds):
+        before = time.time
+        monkeypatch.setattr(time, "time", lambda: before() + seconds)
+
+    return SimpleNamespace(advance=advance)
 
 
 @pytest.fixture(scope="session")

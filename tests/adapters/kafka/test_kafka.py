@@ -106,7 +106,8 @@ def assert_stored_once(url, topics, clicks, model):
     state = State(url, topics.group)
     wait_for(lambda: sum(position.next_offset for position in state.positions(topics.clicks).values()) == len(clicks))
     for session in {session for session, _ in clicks}:
-        assert state.session(session) == [item for owner, item in clicks if owner == session][-model.max_clicks :]
+        stored = [click.item_id for click in state.session(session)]
+        assert stored == [item for owner, item in clicks if owner == session][-model.max_clicks :]
     state.engine.dispose()
 
 

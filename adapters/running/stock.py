@@ -1,0 +1,62 @@
+"""The item table, read again when it changes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+
+from recokit.data.items import ItemTable
+from recokit.errors import RecokitError
+from recokit.filters import Filters
+from recokit.ranking.rules import Rules
+
+REREAD_SECONDS = 15.0  # for a table in SQL, which cannot say that it changed
+# A table that loses both this share and this many of its items at once is taken for an export that broke off.
+_LOST_SHARE, _LOST_ITEMS = 0.25, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Stock:
+    table: ItemTable | None
+    rules: Rules | None
+
+    @property
+    def size(self) -> int:
+        return len(self.table.blocked | (self.table.allowed or frozenset())) if self.table else 0
+
+    def check_follows(self, last: "Stock") -> None:
+        before, now = last.size, self.size
+        if before - now >= max(_LOST_ITEMS, _LOST_SHARE * before):
+            raise RecokitError(
+                f"the item table shrank from {before:,} to {now:,} items: publish it whole, or restart if that is right"
+            )
+
+
+class StockSource:
+    def __init__(self, filters: Filters) -> None:
+        self._filters = filters
+        self._read_at: object = None
+        self._settling: object = None
+
+    def read(self) -> Stock:
+        self._read_at = self._stamp()
+        table = self._filters.table()
+        return Stock(table, self._filters.rules_from(table))
+
+    def has_changed(self) -> bool:
+        stamp = self._stamp()
+        # Half a file would often parse, and unblock what its other half blocks: wait until it has stopped changing.
+        settled, self._settling = stamp == self._settling or not self._file(), stamp
+        return settled and stamp != self._read_at
+
+    def _file(self) -> Path | None:
+        path = Path(str(self._filters.items))
+        return path if path.is_file() else None
+
+    def _stamp(self) -> object:
+        """A value that changes when the table should be read again."""
+        if self._filters.items is None:
+            return None
+        if file := self._file():
+            status = file.stat()
+            return status.st_ctime_ns, status.st_mtime_ns, status.st_size
+        return monotonic() // REREAD_SECONDS
