@@ -4,6 +4,7 @@ import logging
 import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -21,6 +22,21 @@ for module in pkgutil.iter_modules(__path__):
         app.command()(getattr(import_module(f"{__name__}.{module.name}"), module.name))
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"recokit {version('recokit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     log = logging.getLogger("recokit")
     log.setLevel(logging.INFO)
@@ -30,3 +46,5 @@ def main() -> None:
         app()
     except (RecokitError, OSError) as error:
         sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: this needs {error.name}, which an install for serving alone lacks: install recokit in full")

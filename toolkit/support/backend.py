@@ -35,7 +35,7 @@ try:
         import tensorflow as tf
 except ModuleNotFoundError as error:
     raise RecokitError(
-        f"this needs TensorFlow ({error}), which an install for serving alone lacks: pip install recokit in full"
+        f"this needs TensorFlow ({error}), which an install for serving alone lacks: install recokit in full"
     ) from error
 
 __all__ = ["keras", "seeded", "start_xla", "tf"]

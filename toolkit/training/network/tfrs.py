@@ -11,6 +11,7 @@ from typing import Any
 
 import tf_keras
 
+from recokit.network.head import HIDDEN
 from recokit.support.backend import tf
 
 
@@ -34,7 +35,12 @@ tfrs = _import()
 
 def retrieval_task() -> Any:
     """In-batch softmax that returns each example's loss."""
-    task = tfrs.tasks.Retrieval(
-        loss=lambda y_true, y_pred, sample_weight: tf.nn.softmax_cross_entropy_with_logits(y_true, y_pred)
-    )
-    return tf.function(task.call)  # it relies on AutoGraph, which the training step does without
+
+    def task(queries: tf.Tensor, candidates: tf.Tensor, score_mask: tf.Tensor, **options: Any) -> tf.Tensor:
+        # The mask is applied here because the release that installs on macOS takes none.
+        def loss(y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: None) -> tf.Tensor:
+            return tf.nn.softmax_cross_entropy_with_logits(y_true, tf.where(score_mask, y_pred, HIDDEN))
+
+        return tfrs.tasks.Retrieval(loss=loss).call(queries, candidates, **options)
+
+    return tf.function(task)  # it relies on AutoGraph, which the training step does without
