@@ -33,9 +33,11 @@ def _from_1(connection: sa.Connection) -> None:
         sa.Table(f"{name}_1", sa.MetaData(), autoload_with=connection) for name in replaced
     )
     tables.create_all(connection)
-    connection.execute(positions.insert().from_select(positions.c, old_positions.c[tuple(positions.c.keys())].select()))
+    kept = tuple(positions.c.keys())
+    connection.execute(positions.insert().from_select(kept, sa.select(*old_positions.c[kept])))
 
-    for group in connection.scalars(sa.union(sa.select(old_sessions.c.group_id), sa.select(old_journal.c.group_id))):
+    named = sa.union(sa.select(old_sessions.c.group_id), sa.select(old_journal.c.group_id))
+    for group in connection.scalars(named).all():
         head = new_group(group) | {"erasures": 1}  # the old keys must leave the file
         keys, owners = defaultdict[int, int](new_key), dict[int, int]()
         for rows in _chunks(connection, old_sessions.select().filter_by(group_id=group)):
