@@ -1,6 +1,5 @@
 """The command line. Each public module here is one command: a function of the module's own name."""
 
-import logging
 import pkgutil
 import sys
 from importlib import import_module
@@ -8,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from recokit.cli._console import ConsoleHandler
+from recokit.cli._console import log_to_console
 from recokit.errors import RecokitError
 
 app = typer.Typer(
@@ -38,10 +37,7 @@ def _options(
 
 
 def main() -> None:
-    log = logging.getLogger("recokit")
-    log.setLevel(logging.INFO)
-    log.addHandler(ConsoleHandler())
-    log.propagate = False
+    log_to_console()
     try:
         app()
     except (RecokitError, OSError) as error:

@@ -19,6 +19,13 @@ class ConsoleHandler(logging.Handler):
         err.print(self.format(record), style="yellow" if record.levelno >= logging.WARNING else None)
 
 
+def log_to_console() -> None:
+    log = logging.getLogger("recokit")
+    log.setLevel(logging.INFO)
+    log.addHandler(ConsoleHandler())
+    log.propagate = False
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=None, pad_edge=False)
     for name in header:

@@ -13,6 +13,10 @@ _EXCLUDE = (
     "Default: current for stream and serve, and else none."
 )
 
+Goal = Annotated[
+    str | None, typer.Option(metavar="TYPE", help="Aim at an event type that the model was trained for: train --goal.")
+]
+
 
 def _flag(name: str, metavar: str, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, show_default=False, rich_help_panel="Rules")

@@ -1,44 +1,24 @@
-"""The HTTP application: its routes and errors, and the server that runs it."""
+"""The HTTP application: its routes and their description."""
 
 import logging
-import socket
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
-from pydantic import ValidationError
 
-from recokit.adapters.http.guard import Guard, is_loopback
-from recokit.adapters.http.messages import Recommendations, RecommendRequest
-from recokit.adapters.http.service import Service, json_response
-from recokit.adapters.running.reload import Live
-from recokit.adapters.state.store import DEFAULT_GROUP, State
+from recokit.adapters.engine import Engine
+from recokit.adapters.http import messages
+from recokit.adapters.http.guard import Guard
+from recokit.adapters.http.posts import Posts, refusal, taking
+from recokit.adapters.http.service import Service
+from recokit.adapters.state.store import DEFAULT_GROUP, DEFAULT_STATE, State
 from recokit.errors import RecokitError
 from recokit.filters import Filters
 from recokit.recommender import Recommender
-
-log = logging.getLogger("recokit")
-
-
-class _RecommendRoute(APIRoute):
-    """Validates the body's bytes in one step. FastAPI's general handler is a good deal slower."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            try:
-                body = RecommendRequest.model_validate_json(await request.body())
-            except ValidationError as error:
-                raise RequestValidationError(error.errors()) from None
-            response: Response = await self.endpoint(body)
-            return response
-
-        return handle
 
 
 def create_app(
@@ -48,74 +28,64 @@ def create_app(
     state: str | None = None,
     group: str = DEFAULT_GROUP,
     token: str | None = None,
+    learn: bool = True,
+    goal: str | None = None,
 ) -> FastAPI:
     """An ASGI application. A model given as a folder is swapped when the folder changes.
 
-    >>> serve(create_app("model", filters=Filters(exclude="current")))
+    >>> serve(create_app("model", filters=Filters(max_per={"brand": 2})))
+
+    `state` is a database URL. The default is a SQLite file in the current folder, which the first event creates.
     """
-    sessions = None if state is None else _open_state(state, group)
-    live = Live(model, filters or Filters())
-    live.health.ready = True
-    service = Service(live, sessions)
+    sessions = State(DEFAULT_STATE, group, defer=True) if state is None else _open_state(state, group)
+    engine = Engine(model, filters=filters, learn=learn, goal=goal)
+    engine.live.health.ready = True
+    service = Service(engine, sessions)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with live.refreshing():
+        with engine.running(sessions):
             yield
 
-    app = FastAPI(title="recokit", version=version("recokit"), lifespan=lifespan, redoc_url=None)
+    # The pages that FastAPI offers load their scripts from the internet.
+    app = FastAPI(title="recokit", version=version("recokit"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.has_token = bool(token)
-    app.router.add_api_route(
-        "/recommend",
-        service.recommend,
-        methods=["POST"],
-        response_model=Recommendations,
-        route_class_override=_RecommendRoute,
-    )
-    app.get("/similar", response_model=Recommendations)(service.similar)
+    app.post("/recommend", response_model=messages.Recommendations)(service.recommend)
+    app.post("/rank", response_model=messages.Ranking)(service.rank)
+    app.post("/events", name="events", description=service.events.__doc__)(_events_signature)
+    app.post("/erase", status_code=204)(service.erase)
+    app.get("/similar", response_model=messages.Ranking)(service.similar)
     app.get("/health")(service.health)
     app.get("/metrics")(service.show_metrics)
-    app.exception_handler(RequestValidationError)(_invalid)
-    app.exception_handler(RecokitError)(_refused)
-    app.add_middleware(Guard, token=token, metrics=service.metrics)
+    for error in (RequestValidationError, RecokitError):
+        app.exception_handler(error)(_refuse)
+    posts = {
+        "/recommend": taking(messages.RecommendRequest, service.recommend),
+        "/rank": taking(messages.RankRequest, service.rank),
+        "/events": service.events,
+        "/erase": taking(messages.EraseRequest, service.erase),
+    }
+    app.add_middleware(Posts, posts=posts)
+    app.add_middleware(Guard, token=token, metrics=engine.metrics)
     return app
 
 
-def serve(app: FastAPI, host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Run until SIGTERM or Ctrl-C. Port 0 takes any free one."""
-    require_token(host, app.state.has_token)
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise RecokitError(
-            f"cannot listen on {host}:{port} ({error.strerror}): give another --host or --port"
-        ) from None
-    config = uvicorn.Config(
-        app, log_level="warning", access_log=False, proxy_headers=False, timeout_graceful_shutdown=10
-    )
-    with listener:
-        log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
-        uvicorn.Server(config).run([listener])
-
-
-def require_token(host: str, has_token: bool) -> None:
-    if not (has_token or is_loopback(host)):
-        raise RecokitError(f"serving on {host!r} needs a token: set RECOKIT_TOKEN or give --token-file")
+def _events_signature(
+    events: list[messages.Event], options: Annotated[messages.EventOptions, Query()]
+) -> list[messages.EventAnswer | None]:
+    """Only for OpenAPI: the engine reads events itself, as it reads the stream's."""
+    raise NotImplementedError
 
 
 def _open_state(url: str, group: str) -> State:
-    state = State(url, group, create=False)
+    state = State(url, group)
     if (groups := state.groups()) and group not in groups:
-        raise RecokitError(f"the state holds the sessions of {', '.join(groups)}, not of {group}: give --group")
+        problem = f"the state holds the sessions of {', '.join(groups)}, not of {group}"
+        if group == DEFAULT_GROUP:
+            raise RecokitError(f"{problem}: give --group")
+        logging.getLogger("recokit").warning("Starting a new group: %s", problem)
     return state
 
 
-async def _invalid(_: Request, error: RequestValidationError) -> Response:
-    # FastAPI's own answer repeats the input, which may be huge, or text that cannot be encoded.
-    first = error.errors()[0]
-    place = ".".join(map(str, first["loc"])) or "body"
-    return json_response({"detail": f"{place}: {first['msg']}"[:300].encode(errors="replace").decode()}, 422)
-
-
-async def _refused(_: Request, error: RecokitError) -> Response:
-    return json_response({"detail": str(error)[:300]}, 400)
+async def _refuse(_: Request, error: Exception) -> Response:
+    return refusal(error)

@@ -1,4 +1,4 @@
-"""What every HTTP request passes first: who may ask, and how much they may send."""
+"""What every HTTP request passes first: who may ask."""
 
 import hmac
 import ipaddress
@@ -6,13 +6,11 @@ import time
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recokit.adapters.running.metrics import Metrics
 
-MAX_BODY_BYTES = 256 * 1024
 _NO_TOKEN = JSONResponse({"detail": "send the header Authorization: Bearer TOKEN"}, 401, {"WWW-Authenticate": "Bearer"})
 _OTHER_HOST = JSONResponse({"detail": "without a token this server answers only to localhost"}, 403)
 
@@ -48,17 +46,7 @@ class Guard:
         scope["trusted"] = refusal is None
         if refusal and scope["path"] != "/health":  # a load balancer's probe has no token
             return await refusal(scope, receive, counting)
-        size = 0
-
-        async def limited() -> Message:
-            nonlocal size
-            message = await receive()
-            size += len(message.get("body", b""))
-            if size > MAX_BODY_BYTES:
-                raise HTTPException(413, f"the body is larger than {MAX_BODY_BYTES:,} bytes")
-            return message
-
-        return await self._app(scope, limited, counting)
+        return await self._app(scope, receive, counting)
 
     def _refusal(self, headers: dict[bytes, bytes]) -> JSONResponse | None:
         if self._token:
@@ -66,13 +54,15 @@ class Guard:
             return (
                 None if scheme.lower() == b"bearer" and hmac.compare_digest(given, self._token.encode()) else _NO_TOKEN
             )
-        # A web page can point a name of its own at 127.0.0.1, and read visitors' answers through a browser here.
-        return None if _names_loopback(headers.get(b"host", b"localhost")) else _OTHER_HOST
+        # Through a browser on this machine, a web page could post clicks, or point a name of its own at 127.0.0.1
+        # and read visitors' answers.
+        host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin", b"//localhost")
+        return None if _names_loopback(b"//" + host) and _names_loopback(origin) else _OTHER_HOST
 
 
 @lru_cache(16)
-def _names_loopback(header: bytes) -> bool:
+def _names_loopback(url: bytes) -> bool:
     try:
-        return is_loopback(urlsplit(f"//{header.decode()}").hostname or "")
+        return is_loopback(urlsplit(url.decode()).hostname or "")
     except ValueError:
         return False

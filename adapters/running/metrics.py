@@ -2,11 +2,13 @@
 
 import json
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -17,6 +19,7 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from recokit.adapters.running.reload import Live
 from recokit.errors import RecokitError
@@ -24,6 +27,7 @@ from recokit.ranking.answers import Answer
 
 log = logging.getLogger("recokit")
 
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # prometheus_client reads this variable when it is imported
 _SECONDS = (0.001, 0.002, 0.004, 0.007, 0.015, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
 
 
@@ -77,7 +81,12 @@ class Metrics:
 
     def page(self) -> tuple[bytes, str]:
         """(body, content type)"""
-        return generate_latest(self.registry), CONTENT_TYPE_LATEST
+        if SHARED_FOLDER not in os.environ:
+            return generate_latest(self.registry), CONTENT_TYPE_LATEST
+        # A scrape reaches any one of a server's workers: it gives its own gauges, and the counts of all.
+        families = {each.name: each for each in self.registry.collect()}
+        families |= {each.name: each for each in MultiProcessCollector(None).collect() if each.type != "gauge"}
+        return generate_latest(SimpleNamespace(collect=families.values)), CONTENT_TYPE_LATEST
 
     def _gauge(self, name: str, meaning: str) -> Gauge:
         return Gauge(f"recokit_{name}", meaning, registry=self.registry)

@@ -4,10 +4,12 @@ import asyncio
 import io
 import json
 import os
+import subprocess
 
 import httpx
+import polars as pl
 import pytest
-from serving import ITEMS, Process, pairs, small_model
+from serving import ITEMS, Process, offline, pairs, random_clicks, small_model, web
 from typer.testing import CliRunner
 
 import recokit
@@ -17,26 +19,33 @@ from recokit.adapters.line_stream import LineStream
 from recokit.cli import app
 
 pytest_plugins = ["serving_fixtures"]
+pytestmark = pytest.mark.slow
 
-EVEN, RULES = ITEMS[::2], recokit.Rules(block=["i4"])
+EVEN = ITEMS[::2]
 
 
-def stream_into(url, model, folder):
+def stream_into(url, model, folder, **options):
     clicks = folder / "clicks.jsonl"
     clicks.write_text("".join(json.dumps({"session_id": "a/b", "item_id": item}) + "\n" for item in ("i1", "i20")))
-    LineStream(Engine(model), clicks, io.BytesIO(), state=url).run()
+    LineStream(Engine(model), clicks, io.BytesIO(), state=url, **options).run()
+
+
+def expected(model, session, k=20, exclude="current", block=(), **rules):
+    return model.recommend(session, k, exclude=exclude, rules=recokit.Rules(["i4", *block], **rules))
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    """(a client, the model) of one server that blocks i4 and has categories and stored sessions."""
+    """(a client, the model) of one frozen server that blocks i4 and has attributes and stored sessions."""
     folder = tmp_path_factory.mktemp("served")
     model, url = small_model(), f"sqlite:///{folder}/state.db"
     model.save(folder / "model")
-    rows = [f"{item},{'even' if item in EVEN else 'odd'}" for item in ITEMS]
-    (folder / "items.csv").write_text("\n".join(["item_id,category", *rows]))
+    rows = [f"{item},{'even' if item in EVEN else 'odd'},{price}" for price, item in enumerate(ITEMS)]
+    (folder / "items.csv").write_text("\n".join(["item_id,category,price", *rows]))
     stream_into(url, model, folder)
-    arguments = ["serve", "model", "--port", 0, "--block", "i4", "--items", "items.csv", "--state", url]
+    model = recokit.load(folder / "model")
+    model.update_items(recokit.read_items(folder / "items.csv"))
+    arguments = ["serve", "model", "--port", 0, "--block", "i4", "--items", "items.csv", "--state", url, "--no-learn"]
     process = Process(["-m", "recokit.cli", *arguments], folder / "log")
     try:
         with httpx.Client(base_url=process.url, timeout=60) as client:
@@ -53,14 +62,18 @@ def served(tmp_path_factory):
         ({"items": [7, "i2"], "k": 3, "exclude": "seen"}, ["7", "i2"], {"k": 3, "exclude": "seen"}),
         ({"session_id": "a/b"}, ["i1", "i20"], {}),
         ({"session_id": "unknown\0"}, [], {}),
-        ({"items": ["i2"], "block": ["i3"]}, ["i2"], {"rules": recokit.Rules(block=["i3", "i4"])}),
-        ({"items": ["i2"], "allow": ["i4", "i50"]}, ["i2"], {"rules": recokit.Rules(allow=["i50"])}),
-        ({"items": ["i2"], "category": ["even"]}, ["i2"], {"rules": recokit.Rules(["i4"], EVEN)}),
+        ({"items": ["i2"], "block": ["i3"]}, ["i2"], {"block": ["i3"]}),
+        ({"items": ["i2"], "exclude": ["i3"], "block": ["i5"]}, ["i2"], {"block": ["i3", "i5"]}),
+        ({"items": ["i2"], "allow": ["i4", "i50"]}, ["i2"], {"allow": ["i50"]}),
+        ({"items": ["i2"], "category": ["even"]}, ["i2"], {"allow": EVEN}),
+        ({"items": ["i2"], "min_price": 3, "max_price": 9}, ["i2"], {"allow": ITEMS[3:10]}),
+        ({"items": ["i2"], "max_per": {"category": 2}}, ["i2"], {"max_per": {"category": 2}}),
+        ({"items": ["i2"], "boost": {"category": {"odd": 9}}}, ["i2"], {"boost": {"category": {"odd": 9}}}),
     ],
 )
 def test_answers_equal_the_python_ones(served, body, session, options):
     client, model = served
-    assert pairs(client.post("/recommend", json=body).json()) == model.recommend(session, **{"rules": RULES} | options)
+    assert pairs(client.post("/recommend", json=body).json()) == expected(model, session, **options)
 
 
 def test_concurrent_requests_each_get_their_own_answer(served):
@@ -72,46 +85,26 @@ def test_concurrent_requests_each_get_their_own_answer(served):
             return await asyncio.gather(*(many.post("/recommend", json={"items": items, "k": k}) for items, k in asked))
 
     answers = [pairs(response.json()) for response in asyncio.run(ask_all())]
-    assert answers == [model.recommend(items, k, rules=RULES) for items, k in asked]
+    assert answers == [expected(model, items, k) for items, k in asked]
 
 
 def test_similar_items(served):
     client, model = served
     answer = client.get("/similar", params={"item_id": "i2", "k": 4, "block": ["i3", "i5"]}).json()
     assert pairs(answer) == model.similar_items("i2", 4, rules=recokit.Rules(block=["i3", "i4", "i5"]))
-    assert client.get("/similar", params={"item_id": "unknown"}).status_code == 404
 
 
-@pytest.mark.parametrize(
-    ("content", "status", "detail"),
-    [
-        (b'{"items": ["i1"], "k": 501}', 422, "k: "),
-        (b'{"items": ["i1"], "k": 0}', 422, "k: "),
-        (json.dumps({"items": ["i1"] * 1001}).encode(), 422, "at most 1000"),
-        (b'{"items": "i1"}', 422, "items: "),
-        (b'{"items": [true]}', 422, "not an id"),
-        (b'{"session_id": "\\ud800"}', 422, "JSON"),
-        (b'{"items": [], "\\ud800": 1}', 422, "body"),
-        (b'{"items": [], "exclud": "seen"}', 422, "exclud: "),
-        (b"{}", 422, "either items or session_id"),
-        (b"{", 422, "JSON"),
-        (b"[" * 100_000, 422, "JSON"),
-        (b" " * 300_000, 413, "larger than"),
-        ([b" " * 1000] * 300, 413, "larger than"),
-    ],
-    ids=lambda value: repr(value)[:40],
-)
-def test_bad_requests_get_a_clear_4xx(served, content, status, detail):
-    response = served[0].post("/recommend", content=content)
-    assert response.status_code == status
-    assert detail in response.json()["detail"]
+def test_a_body_in_chunks_has_the_same_limit(served):
+    assert served[0].post("/recommend", content=[b" " * 1000] * 300).status_code == 413
 
 
 def test_health_metrics_and_openapi(served):
     client, _ = served
     assert client.get("/health").json()["status"] == "ok"
     assert 'recokit_requests_total{status="200"}' in client.get("/metrics").text
-    assert set(client.get("/openapi.json").json()["paths"]) == {"/recommend", "/similar", "/health", "/metrics"}
+    paths = {"/recommend", "/rank", "/events", "/erase", "/similar", "/health", "/metrics"}
+    assert set(client.get("/openapi.json").json()["paths"]) == paths
+    assert client.get("/docs").status_code == 404
     assert "session_id" in client.get("/openapi.json").json()["components"]["schemas"]["RecommendRequest"]["properties"]
 
 
@@ -119,6 +112,7 @@ def test_without_a_token_only_loopback_is_served(served):
     client, _ = served
     assert client.base_url.host == "127.0.0.1"
     assert client.post("/recommend", json={"items": []}, headers={"Host": "shop.example"}).status_code == 403
+    assert client.post("/events", json=[], headers={"Origin": "https://shop.example"}).status_code == 403
     with pytest.raises(recokit.RecokitError, match="needs a token"):
         require_token("0.0.0.0", has_token=False)
 
@@ -132,31 +126,15 @@ def test_a_token_guards_all_but_the_health_status_and_a_new_model_is_picked_up(k
         client.headers["Authorization"] = "Bearer sesame"
         model.copy().save(tmp_path / "model")
         newer = recokit.load(tmp_path / "model")
-        expected = {each.version: each.recommend(["i1", "green tent"]) for each in (knn, newer)}
+        answers = {each.version: each.recommend(["i1", "green tent"], exclude="current") for each in (knn, newer)}
 
         def swapped():
             answer = client.post("/recommend", json={"items": ["i1", "green tent"]}).json()
-            assert pairs(answer) == expected[answer["model"]]
+            assert pairs(answer) == answers[answer["model"]]
             return answer["model"] == newer.version
 
         process.wait_for(swapped)
     assert "sesame" not in process.log
-
-
-def test_the_default_model_is_served_as_python_answers(model, shop):
-    session = next(iter(shop))
-
-    async def ask():
-        async with httpx.AsyncClient(
-            transport=httpx.ASGITransport(create_app(model)), base_url="http://localhost"
-        ) as client:
-            return await client.post("/recommend", json={"items": session}), await client.get(
-                "/similar", params={"item_id": session[0]}
-            )
-
-    recommended, similar = asyncio.run(ask())
-    assert pairs(recommended.json()) == model.recommend(session)
-    assert pairs(similar.json()) == model.similar_items(session[0])
 
 
 def test_an_empty_token_is_refused(knn, tmp_path):
@@ -167,16 +145,99 @@ def test_an_empty_token_is_refused(knn, tmp_path):
 def test_a_database_outage_fails_only_stored_sessions(knn, spawn, postgres, tmp_path):
     url = postgres.new_database()
     stream_into(url, knn, tmp_path)
-    with pytest.raises(recokit.RecokitError, match="give --group"):
-        create_app(knn, state=url, group="other")
-    process = spawn("serve", "model", "--port", 0, "--state", url)
+    process = spawn("serve", "model", "--port", 0, "--state", url, "--no-learn")
     with httpx.Client(base_url=process.url, timeout=60) as client:
         postgres.stop()
         try:
             assert client.post("/recommend", json={"session_id": "a/b"}).status_code == 503
+            assert client.post("/events", json=[{"session_id": "c", "item_id": "i1"}]).status_code == 503
             assert client.post("/recommend", json={"items": ["i1"]}).status_code == 200
             assert process.health()["status"] == "degraded"
         finally:
             postgres.start()
-        assert process.health()["status"] == "ok"
-        assert pairs(client.post("/recommend", json={"session_id": "a/b"}).json()) == knn.recommend(["i1", "i20"])
+        process.wait_for(lambda: process.health()["status"] == "ok")
+        answer = client.post("/recommend", json={"session_id": "a/b"}).json()
+        assert pairs(answer) == recokit.load(tmp_path / "model").recommend(["i1", "i20"], exclude="current")
+
+
+def test_a_state_of_only_other_groups_needs_one_named(knn, tmp_path):
+    url = f"sqlite:///{tmp_path}/state.db"
+    stream_into(url, knn, tmp_path, group="shop")
+    with pytest.raises(recokit.RecokitError, match="give --group"):
+        create_app(knn, state=url)
+
+
+def as_events(clicks):
+    return [{"session_id": session, "item_id": item} for session, item in clicks]
+
+
+def offered_after(process, item):
+    """On a new connection, which any worker may take."""
+    response = web.post(f"{process.url}/recommend", json={"items": [item]}, headers={"Connection": "close"})
+    return dict(pairs(response.json()))
+
+
+def teach(process, *items):
+    events = as_events((f"visitor {number}", item) for number in range(10) for item in items)
+    assert web.post(f"{process.url}/events", json=events).status_code == 200
+
+
+def test_events_are_answered_as_an_uninterrupted_replay_across_a_kill(knn, spawn):
+    clicks, answers = random_clicks(120, items=[*ITEMS[:20], "new"]), []
+    for part in (clicks[:50], clicks[50:]):
+        process = spawn("serve", "model", "--port", 0)
+        for start in range(0, len(part), 7):
+            answers += web.post(f"{process.url}/events?k=5", json=as_events(part[start : start + 7])).json()
+        process.kill()
+    assert list(map(pairs, answers)) == offline(knn, clicks, learn=True, exclude="current")
+
+
+def test_servers_that_share_a_state_learn_each_others_events_unless_frozen(knn, spawn):
+    first, second, frozen = (spawn("serve", "model", "--port", 0, *flags) for flags in ([], [], ["--no-learn"]))
+    before = offered_after(frozen, "i1")
+    assert "new" not in offered_after(second, "i1")
+    teach(first, "i1", "new")
+    second.wait_for(lambda: "new" in offered_after(second, "i1"))
+    teach(frozen, "i1", "newer")
+    assert offered_after(frozen, "i1") == before
+
+
+def test_a_catalogue_keeps_unlisted_ids_out_and_its_new_products_work_at_once(model, spawn, tmp_path):
+    model.save(tmp_path / "model")
+    items = recokit.demo_items()
+    items.write_csv(tmp_path / "items.csv")
+    process = spawn("serve", "model", "--port", 0, "--items", "items.csv")
+    teach(process, "red tent", "gold tent")
+    assert "gold tent" not in offered_after(process, "red tent")
+    tent = items.filter(item_id="red tent")
+    added = [tent.with_columns(item_id=pl.lit(item)) for item in ("gold tent", "silver tent")]
+    pl.concat([items, *added]).write_csv(tmp_path / "items.csv")
+    process.wait_for(lambda: "gold tent" in offered_after(process, "red tent"))
+    answer = web.post(f"{process.url}/recommend", json={"items": ["silver tent"], "k": 3}).json()
+    assert not answer["fallback"]
+    assert {item for item, _ in pairs(answer)} <= set(items.filter(category="camping")["item_id"]) | {"gold tent"}
+
+
+def test_workers_share_the_port_the_learning_and_the_metrics(knn, spawn):
+    process = spawn("serve", "model", "--port", 0, "--workers", 2)
+    teach(process, "i1", "new")
+    process.wait_for(lambda: all("new" in offered_after(process, "i1") for _ in range(20)))
+    for _ in range(30):
+        web.post(f"{process.url}/recommend", json={}, headers={"Connection": "close"})
+    assert process.metric('requests_total{status="422"}') == 30
+    process.stop()
+    assert "Traceback" not in process.log
+
+
+def test_workers_end_with_their_parent(knn, spawn):
+    process = spawn("serve", "model", "--port", 0, "--workers", 2, stdout=subprocess.PIPE)
+    assert process.health()["status"] == "ok"
+    process.popen.kill()
+    process.popen.communicate(timeout=60)  # returns when the last process that holds the pipe has gone
+
+
+def test_a_worker_that_cannot_start_says_why(spawn):
+    process = spawn("serve", "missing", "--port", 0, "--workers", 2)
+    assert process.exit_code() == 1
+    assert process.log.startswith("error: ")
+    assert "Traceback" not in process.log
