@@ -47,8 +47,14 @@ def create_app(
         with engine.running(sessions):
             yield
 
-    # The pages that FastAPI offers load their scripts from the internet.
-    app = FastAPI(title="recokit", version=version("recokit"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="recokit",
+        version=version("recokit"),
+        lifespan=lifespan,
+        docs_url=None,  # these two pages load their scripts from the internet
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # or each request looks for OpenTelemetry
+    )
     app.state.has_token = bool(token)
     app.post("/recommend", response_model=messages.Recommendations)(service.recommend)
     app.post("/rank", response_model=messages.Ranking)(service.rank)

@@ -1,7 +1,7 @@
 """A bounded queue of requests, worked off in batches beside the event loop."""
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -31,7 +31,7 @@ class Batcher:
 
     def __init__(self, name: str) -> None:
         self._thread = ThreadPoolExecutor(1, f"recokit-{name}")
-        self._waiting: dict[Work, deque[_Job]] = {}
+        self._waiting: defaultdict[Work, deque[_Job]] = defaultdict(deque)
         self._weight = 0
         self._runner: asyncio.Task[None] | None = None
 
@@ -42,7 +42,7 @@ class Batcher:
         if self._weight >= MAX_WAITING:
             raise HTTPException(503, "too many requests are waiting: try again shortly", {"Retry-After": "1"})
         future = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(work, deque()).append(_Job(entry, weight, future))
+        self._waiting[work].append(_Job(entry, weight, future))
         self._weight += weight
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._run())

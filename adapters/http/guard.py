@@ -3,7 +3,7 @@
 import hmac
 import ipaddress
 import time
-from functools import lru_cache
+from functools import cache, lru_cache
 from urllib.parse import urlsplit
 
 from starlette.responses import JSONResponse
@@ -27,7 +27,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str | None, metrics: Metrics) -> None:
         self._app, self._token = app, token
-        self._requests = metrics.counter("requests", "HTTP requests", "status")
+        self._requests = cache(metrics.counter("requests", "HTTP requests", "status").labels)
         self._latency = metrics.timer("request", "From a request's arrival until its response began")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -37,7 +37,7 @@ class Guard:
 
         async def counting(message: Message) -> None:
             if message["type"] == "http.response.start":
-                self._requests.labels(message["status"]).inc()
+                self._requests(message["status"]).inc()
                 self._latency.observe(time.perf_counter() - started)
             await send(message)
 

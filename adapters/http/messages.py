@@ -53,7 +53,12 @@ class Event(Click):
 
 
 IdOrClick = Annotated[Annotated[Id, Tag("value")] | Annotated[Click, Tag("object")], _by_type("an id or an object")]
-Clicks = Annotated[list[IdOrClick], Field(max_length=MAX_ITEMS, fail_fast=True)]
+Clicks = Annotated[
+    # The usual list, of text alone, is tried first: it needs no Python.
+    Annotated[list[Name], Field(max_length=MAX_ITEMS, fail_fast=True), Tag("value")]
+    | Annotated[list[IdOrClick], Field(max_length=MAX_ITEMS, fail_fast=True), Tag("list")],
+    Field(union_mode="left_to_right"),
+]
 Factors = Annotated[dict[Name, StrictFloat], Field(max_length=MAX_ITEMS)]
 Boost = Annotated[
     Annotated[StrictFloat, Tag("value")] | Annotated[Factors, Tag("object")], _by_type("a factor or an object")

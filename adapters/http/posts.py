@@ -60,9 +60,9 @@ def refusal(error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError | ValidationError):
-        first = error.errors()[0]
-        place = ".".join(str(step)[:40] for step in first["loc"] if step not in ("value", "object", "list"))
-        status, detail = 422, f"{place or 'body'}: {first['msg']}"
+        last = error.errors()[-1]  # of a union's members, the most general
+        place = ".".join(str(step)[:40] for step in last["loc"] if step not in ("value", "object", "list"))
+        status, detail = 422, f"{place or 'body'}: {last['msg']}"
     else:
         status, detail = 400, str(error)
     return json_response({"detail": detail[:MAX_DETAIL].encode(errors="replace").decode()}, status, headers)

@@ -1,8 +1,7 @@
 """What requests ask of the model. Requests with an equal question are answered in one batch."""
 
-from dataclasses import dataclass
 from itertools import chain, islice, starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -24,12 +23,13 @@ _RULES = frozenset({"category", "block", "allow", "min_price", "max_price", "max
 
 def own_rules(request: Any) -> dict[str, Any]:
     """The arguments of `Rules` that a request gives."""
-    given = {name: getattr(request, name) for name in sorted(_RULES & request.model_fields_set)}
+    if not (names := _RULES & request.model_fields_set):
+        return {}
+    given = {name: getattr(request, name) for name in sorted(names)}
     return {"categories" if name == "category" else name: value for name, value in given.items() if value is not None}
 
 
-@dataclass(frozen=True)
-class Recommend:
+class Recommend(NamedTuple):
     engine: Engine
     k: int
     exclude: Mode
@@ -45,8 +45,7 @@ class Recommend:
         return [_reply(answer, model.version) | {"fallback": getattr(answer, "fallback", False)} for answer in answers]
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(NamedTuple):
     """Several requests' events share a transaction, which costs far more than an event does."""
 
     engine: Engine
