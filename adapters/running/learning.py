@@ -38,21 +38,29 @@ class Pupil:
 
     def learn_more(self, connect: Callable[[], AbstractContextManager[sa.Connection]]) -> bool:
         """Learn a chunk, and say whether that was all."""
+        journal = self.state.journal
         with connect() as connection:
-            visits, clicks, reached, is_last = self.state.journal.read(
-                connection, self._reached, CHUNK_CLICKS, self.model.version, self._trained_until, self._own
+            head = journal.head(connection)
+            first = max(self._reached, head.forgotten) + 1
+            last = self._own.start - 1 if self._own else head.journaled
+            numbers = range(first, last + 1)[:CHUNK_CLICKS]
+            visits, clicks = (
+                journal.read(connection, numbers, self.model.version, self._trained_until) if numbers else ([], [])
             )
         if clicks:
             self.model.learn(visits, [click.item_id for click in clicks])
-        self._reached = reached
-        return is_last
+        self._reached = first - 1 + len(numbers)
+        self._pass_own()
+        return self._reached >= head.journaled
 
     def wrote(self, numbers: range) -> None:
         """These entries were learned as they were answered. Others may have come in just before them."""
-        if numbers.start == self._reached + 1:
-            self._reached += len(numbers)
-        else:
-            self._own = numbers
+        self._own = numbers
+        self._pass_own()
+
+    def _pass_own(self) -> None:
+        if self._own and self._reached >= self._own.start - 1:
+            self._reached, self._own = max(self._reached, self._own[-1]), range(0)
 
 
 class Sample:

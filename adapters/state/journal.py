@@ -25,14 +25,10 @@ class Head(NamedTuple):
     journaled: int = 0  # the number of the newest entry; the first is 1
     clicks: int = 0  # all that the group has had, in the journal or not
 
-
-class Unlearned(NamedTuple):
-    """Of a stretch of the journal, the clicks that a model has not had in its training."""
-
-    visits: list[int]
-    clicks: list[Click]
-    reached: int  # the number at which the stretch ends
-    is_last: bool
+    @property
+    def forgotten(self) -> int:
+        """The number of the last entry that is too old to be kept."""
+        return max(0, self.journaled - JOURNAL_CLICKS)
 
 
 def new_group(group: str) -> dict[str, Any]:
@@ -52,11 +48,12 @@ class Journal:
         moved = {name: groups.c[name] + sa.bindparam(f"more_{name}") for name in Head._fields}
         self._move_head = groups.update().filter_by(group_id=group).values(moved)
         self._insert = BulkInsert(engine, journal)
+        # What a model answered itself always comes back, so that a restart changes no answer.
+        untrained = (journal.c.time > sa.bindparam("trained_until")) | (journal.c.model == sa.bindparam("model"))
         self._read = (
-            sa.select(*journal.c["number", "visit", "item_id", "event_type", "timestamp", "time", "model"])
-            .where(self._ours, journal.c.number > sa.bindparam("after"))
+            sa.select(*journal.c["visit", "item_id", "event_type", "timestamp"])
+            .where(self._ours, journal.c.number.between(sa.bindparam("first"), sa.bindparam("last")), untrained)
             .order_by(journal.c.number)
-            .limit(sa.bindparam("most", type_=sa.Integer))
         )
 
     def join(self) -> None:
@@ -83,16 +80,13 @@ class Journal:
         return head
 
     def read(
-        self, connection: sa.Connection, after: int, most: int, model: str, trained_until: float, skip: range
-    ) -> Unlearned:
-        rows = connection.execute(self._read, {"after": after, "most": most}).all()
-        visits, clicks = [], []
-        for number, visit, item, kind, timestamp, time, answered_by in rows:
-            # What a model answered itself always comes back, so that a restart changes no answer.
-            if (time > trained_until or answered_by == model) and number not in skip:
-                visits.append(visit)
-                clicks.append(Click(item.decode(), kind and kind.decode(), timestamp))
-        return Unlearned(visits, clicks, rows[-1].number if rows else after, len(rows) < most)
+        self, connection: sa.Connection, numbers: range, model: str, trained_until: float
+    ) -> tuple[list[int], list[Click]]:
+        """(visits, clicks) of these entries, less those that the model has had in its training."""
+        wanted = {"first": numbers.start, "last": numbers.stop - 1, "model": model, "trained_until": trained_until}
+        rows = connection.execute(self._read, wanted).all()
+        clicks = [Click(item.decode(), kind and kind.decode(), timestamp) for _, item, kind, timestamp in rows]
+        return [row[0] for row in rows], clicks
 
     def erase(self, connection: sa.Connection, sessions: Collection[str]) -> None:
         if (oldest := connection.scalar(sa.select(sa.func.min(journal.c.number)).where(self._ours))) is None:
@@ -103,5 +97,5 @@ class Journal:
         connection.execute(journal.delete().where(journal.c.page.in_(pages), journal.c.session.in_(hashes)))
 
     def trim(self, connection: sa.Connection) -> None:
-        forgotten = self.head(connection).journaled - JOURNAL_CLICKS
+        forgotten = self.head(connection).forgotten
         connection.execute(journal.delete().where(self._ours, journal.c.number <= forgotten))

@@ -43,7 +43,7 @@ def sample(version, state_url, wall_clock):
 def journal_of(state):
     """The items of each visit."""
     with state.engine.connect() as connection:
-        visits, clicks, _, _ = state.journal.read(connection, 0, 1000, "", 0, range(0))
+        visits, clicks = state.journal.read(connection, range(1000), "", 0)
     return [
         [click.item_id for key, click in zip(visits, clicks, strict=True) if key == each]
         for each in dict.fromkeys(visits)
