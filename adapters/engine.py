@@ -180,18 +180,16 @@ class Engine:
             self.live.health.clear(part)
 
     def _decode(self, records: Iterable[Record], batch: Batch) -> list[Click]:
-        clicks, event_types = [], self.reading.event_types
+        clicks, reading = [], self.reading
         for record in records:
             try:
-                click = self.clicks.read(record, event_types)
+                found = self.clicks.read(record, reading)
             except RecokitError as error:
                 payload = (record.value or b"")[:_PAYLOAD_BYTES].decode(errors="backslashreplace")
                 batch.dead_letters.append(DeadLetter(record.source, str(error), payload))
                 continue
-            if click is None:
-                batch.skipped += 1
-            else:
-                clicks.append(click)
+            batch.skipped += not found
+            clicks += found
         return clicks
 
     @contextmanager

@@ -136,7 +136,8 @@ class LineStream:
     def _is_half_written(self, last_line: bytes) -> bool:
         try:
             self.engine.clicks.read(
-                Record(Source(self._topic, 0, 0), 0.0, None, last_line.removeprefix(codecs.BOM_UTF8))
+                Record(Source(self._topic, 0, 0), 0.0, None, last_line.removeprefix(codecs.BOM_UTF8)),
+                self.engine.reading,
             )
         except RecokitError:
             return bool(last_line.strip())

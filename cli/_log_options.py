@@ -25,7 +25,7 @@ class LogReader:
 
     session: Annotated[str | None, _column("session", "Session ids. Columns with usual names need no flag.")] = None
     visitor: Annotated[str | None, _column("visitor", "Visitor ids, to be cut into sessions at pauses.")] = None
-    item: Annotated[str | None, _column("item", "Item ids.")] = None
+    item: Annotated[str | None, _column("item", "Item ids; 'history,next' joins columns.")] = None
     time: Annotated[str | None, _column("time", "Times of the clicks; 'date,time' joins columns.")] = None
     position: Annotated[str | None, _column("position", "Numbers that order the clicks of a session.")] = None
     event: Annotated[str | None, _column("event", "Event types, such as view or purchase.")] = None
@@ -34,10 +34,19 @@ class LogReader:
         list[str] | None, _flag("--event-type", "TYPE", "Keep events of this type; repeat for more. Default: all.")
     ] = None
     idle_minutes: Annotated[
-        float | None, _flag("--idle-minutes", "N", "The pause that ends a visitor's session. Default: 30.")
+        float | None, _flag("--idle-minutes", "N", "The pause that ends a session. Default: 30 for a visitor.")
     ] = None
     time_format: Annotated[
         str | None, _flag("--time-format", "FORMAT", "How times are written, such as '%d/%m/%Y %H:%M'.")
+    ] = None
+    item_separator: Annotated[
+        str | None, _flag("--item-separator", "CHARACTER", "Between the items that one cell lists, or 'none'.")
+    ] = None
+    keep_ids: Annotated[
+        list[str] | None, _flag("--keep-id", "ID", "A real id that looks like a missing value, such as NA.")
+    ] = None
+    missing_ids: Annotated[
+        list[str] | None, _flag("--missing-id", "ID", "Another way in which the log says that there is no id.")
     ] = None
     column_names: Annotated[
         str | None, _flag("--column-names", "A,B,C", "The columns of a file that has no header row.")

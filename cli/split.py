@@ -18,18 +18,24 @@ def split(
     protocol: Annotated[
         str | None, typer.Option(help="Make a split of the paper's: diginetica, yoochoose-1/64 or yoochoose-1/4.")
     ] = None,
+    last: Annotated[
+        bool, typer.Option("--last", help="Hold out each session's last click, for evaluate --last.")
+    ] = False,
     out: Annotated[Path, typer.Option(help="The folder for train.csv and test.csv.")] = Path("split"),
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files if they exist.")] = False,
     *,
     reader: LogReader,
 ) -> None:
-    """Cut a click log by time into a training and a test file of whole sessions."""
-    from recokit.data.logs.reading import read_log
-    from recokit.data.logs.splits import PROTOCOLS, as_rows, split_by_protocol, split_by_time
+    """Cut a click log into a training and a test file."""
+    from recokit.data.logs.reading import read_log, record_beside
+    from recokit.data.logs.sources import READING_SUFFIX
+    from recokit.data.logs.splits import PROTOCOLS, as_rows, split_by_protocol, split_by_time, split_last
     from recokit.data.logs.writing import write_table
 
-    if (test_days is None) == (protocol is None) or (protocol is not None and protocol not in PROTOCOLS):
-        raise RecokitError(f"give either --test-days N or --protocol with one of {', '.join(PROTOCOLS)}")
+    if [test_days is not None, protocol is not None, last].count(True) != 1 or (
+        protocol is not None and protocol not in PROTOCOLS
+    ):
+        raise RecokitError(f"give either --test-days N, --last, or --protocol with one of {', '.join(PROTOCOLS)}")
     paths = [out / "train.csv", out / "test.csv"]
     for path in paths:
         refuse_folder(path)
@@ -37,20 +43,32 @@ def split(
             raise RecokitError(f"{path} exists: give another --out, or --overwrite")
 
     options = reader.options()
-    if protocol is not None and ".dat" in Path(data).suffixes:
-        options.setdefault("column_names", PROTOCOLS[protocol].column_names)
-    log = read_log(data, **options)
-    parts = split_by_protocol(log, PROTOCOLS[protocol]) if protocol else split_by_time(log, test_days or 0)
+    if protocol is not None:
+        # The published splits have nothing but the publishers' sessions, items and times.
+        options.setdefault("visitor", "none")
+        if ".dat" in Path(data).suffixes:
+            options.setdefault("column_names", PROTOCOLS[protocol].column_names)
+    log = read_log(data, keep_others=protocol is None, **options)
+    if protocol is not None:
+        parts = split_by_protocol(log, PROTOCOLS[protocol])
+    else:
+        parts = split_last(log) if test_days is None else split_by_time(log, test_days)
 
     out.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as drafts:  # neither file is replaced until both are written
+    with ExitStack() as drafts:  # no file is replaced until all are written
         for path, clicks in zip(paths, parts, strict=True):
-            write_table(as_rows(clicks, log), drafts.enter_context(replacing(path)))
+            rows, columns = as_rows(clicks, log)
+            write_table(rows, drafts.enter_context(replacing(path)))
+            note = drafts.enter_context(replacing(path.with_name(path.name + READING_SUFFIX)))
+            record_beside(note, log.sessions.reading, columns)
     counts = [(len(clicks), clicks["session"].n_unique(), clicks["item"].n_unique()) for clicks in parts]
+    examples = [events - sessions for events, sessions, _ in counts]
+    if last:
+        examples[1] = counts[1][1]
     print_table(
         ["file", "events", "sessions", "items", "examples"],
         [
-            (path, *(f"{count:,}" for count in (events, sessions, items, events - sessions)))
-            for path, (events, sessions, items) in zip(paths, counts, strict=True)
+            (path, *(f"{count:,}" for count in (*sizes, scored)))
+            for path, sizes, scored in zip(paths, counts, examples, strict=True)
         ],
     )

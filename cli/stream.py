@@ -46,18 +46,20 @@ def stream(
             _KAFKA, "OPTION=VALUE", "An option of kafka-python; repeat for more. VALUE may be env:NAME or file:PATH."
         ),
     ] = None,
-    session_field: Annotated[str, _flag(_CLICKS, "NAME", "A dot in a name reaches into an object.")] = "session_id",
-    item_field: Annotated[str, _flag(_CLICKS, "NAME", "The clicked item.")] = "item_id",
-    time_field: Annotated[str, _flag(_CLICKS, "NAME", "The click's time, if it has one.")] = "timestamp",
-    event_field: Annotated[
-        str | None, _flag(_CLICKS, "NAME", "The event's type. Default: event_type, event or type.")
+    session_field: Annotated[
+        str | None,
+        _flag(_CLICKS, "NAME", "Each field is found as in training. A dot reaches into an object or a list."),
     ] = None,
+    visitor_field: Annotated[str | None, _flag(_CLICKS, "NAME", "The visitor, whose pauses end sessions.")] = None,
+    item_field: Annotated[str | None, _flag(_CLICKS, "NAME", "The clicked item.")] = None,
+    time_field: Annotated[str | None, _flag(_CLICKS, "NAME", "The click's time, if it has one.")] = None,
+    event_field: Annotated[str | None, _flag(_CLICKS, "NAME", "The event's type, if it has one.")] = None,
     event_type: Annotated[
         list[str] | None, _flag(_CLICKS, "TYPE", "Keep events of this type; repeat for more. Default: as in training.")
     ] = None,
     decoder: Annotated[
-        str, _flag(_CLICKS, "MODULE:FUNCTION", "Turns a record's bytes into a dict.")
-    ] = "msgspec.json:decode",
+        str | None, _flag(_CLICKS, "MODULE:FUNCTION", "Turns a record's bytes into a dict. Default: JSON.")
+    ] = None,
     idle_minutes: Annotated[
         float | None, _flag(_CLICKS, "N", "The pause that ends a session. Default: as in training, usually 30.")
     ] = None,
@@ -90,11 +92,12 @@ def stream(
     from recokit.adapters.kafka.options import KafkaOptions, parse_options
     from recokit.adapters.kafka_stream import KafkaStream
     from recokit.adapters.line_stream import LineStream
-    from recokit.adapters.records.clicks import ClickFormat
+    from recokit.adapters.records.clicks import ClickFormat, decode_json
     from recokit.adapters.running.metrics import serving
 
     types = tuple(event_type) if event_type else None
-    clicks = ClickFormat(session_field, item_field, time_field, event_field, types, _decoder(decoder))
+    decode = _decoder(decoder) if decoder else decode_json
+    clicks = ClickFormat(session_field, item_field, time_field, event_field, types, decode, visitor_field)
     options = parse_options(kafka or [])
     if servers is not None:
         KafkaOptions(servers, options).check()  # before the model, which takes much longer to load

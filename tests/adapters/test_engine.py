@@ -9,9 +9,9 @@ from serving import NOON, offline, pairs, random_clicks, small_model
 
 import recokit
 from recokit.adapters.engine import Engine
-from recokit.adapters.records.clicks import ClickFormat, Record, Source
+from recokit.adapters.records.clicks import ClickFormat
 from recokit.adapters.state.store import PositionMovedError, State
-from recokit.data.sessions import Click
+from recokit.data.sessions import Click, Reading
 from recokit.filters import Filters
 
 pytest_plugins = ["serving_fixtures"]
@@ -100,8 +100,8 @@ def test_a_session_keeps_each_clicks_type_and_own_time(knn, state_url):
     assert feed.state.session("s") == [Click("i1"), Click("i2", "cart", NOON + 5)]
 
 
-def test_a_session_id_outlasts_a_pause_in_a_backlog_but_not_a_real_silence(knn, wall_clock):
-    feed = Feed(knn)
+def test_a_session_id_outlasts_a_pause_in_a_backlog_but_not_a_real_silence(wall_clock):
+    feed = Feed(recokit.Recommender.baseline("popularity").fit(recokit.read_sessions([["i1", "i2"]], Reading(None))))
     feed([("s", "i1", 0), ("s", "i2", 90 * MINUTE)])
     wall_clock.advance(40 * MINUTE)  # an outage
     feed([("s", "i3", 91 * MINUTE)])
@@ -210,55 +210,3 @@ def test_a_stream_in_which_nothing_is_a_click_is_degraded(knn):
     assert "records" in feed.engine.live.health.problems
     feed([("s", "i1", 0, "view")])
     assert not feed.engine.live.health.problems
-
-
-def read(event, trained_types=None, **fields):
-    value = event if isinstance(event, bytes) else json.dumps(event).encode()
-    return ClickFormat(**fields).read(Record(Source("t", 0, 0), NOON - 1, None, value), trained_types)
-
-
-@pytest.mark.parametrize(
-    "timestamp", [NOON, NOON * 1000, NOON * 10**9, f"{NOON}", "2023-11-14T22:13:20Z", "2023-11-14 23:13:20+01:00"]
-)
-def test_times_in_their_usual_forms(timestamp):
-    assert read({"session_id": 7, "item_id": "007", "timestamp": timestamp})[1:4] == (NOON, "7", "007")
-
-
-def test_nested_fields_and_the_record_time():
-    click = read({"user": {"visit": 2**70}, "page.sku": 7.0}, session_field="user.visit", item_field="page.sku")
-    assert click[1:4] == (NOON - 1, str(2**70), "7")
-
-
-def test_event_types_come_from_the_model_unless_given():
-    view = {"session_id": "s", "item_id": "a", "event": "View"}
-    assert read(view, ["view"]) and read({"session_id": "s", "item_id": "a"}, ["view"])
-    assert read({"session_id": "s", "event_type": "search"}, ["view"]) is None
-    assert read(view, ["view"], event_types=("cart",)) is None
-
-
-@pytest.mark.parametrize(
-    ("event", "reason"),
-    [
-        (b"", "cannot be decoded"),
-        (b"[" * 60_000, "cannot be decoded"),
-        (b'{"session_id": "\\ud800", "item_id": "a"}', "cannot be decoded"),
-        ([1], "not an object"),
-        ({"session_id": "", "item_id": "a"}, "session_id is missing"),
-        ({"session_id": "s", "item_id": True}, "item_id must be text"),
-        ({"session_id": "s", "item_id": 1.5}, "item_id must be text"),
-        ({"session_id": "s" * 1025, "item_id": "a"}, "longer than 1,024"),
-        *[
-            ({"session_id": "s", "item_id": "a", "timestamp": bad}, "timestamp")
-            for bad in ("1/2/2024", "nan", [], 10**400)
-        ],
-    ],
-    ids=lambda value: repr(value)[:40],
-)
-def test_bad_records_name_their_fault(event, reason):
-    with pytest.raises(recokit.RecokitError, match=reason):
-        read(event)
-
-
-def test_a_decoder_cannot_slip_in_text_that_is_not_unicode():
-    with pytest.raises(recokit.RecokitError, match="must be text"):
-        read(b'{"session_id": "\\ud800", "item_id": "a"}', decoder=json.loads)

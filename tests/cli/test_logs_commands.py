@@ -9,6 +9,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
@@ -78,6 +79,34 @@ def test_split_keeps_sessions_whole_and_reads_back(tmp_path):
     assert (train.session_ids.to_list(), list(train)) == (["=old"], [["007", "-1"]])
     assert train.times.tolist() == [START, START + 0.25]
     assert list(test) == [["+a", "c"], ["d"]]
+
+
+def test_split_keeps_the_other_columns_and_how_the_log_was_read(tmp_path):
+    clicks = [(0, "a", "View"), (60, "x", "remove"), (120, "b", "View"), (900, "c", "View"), (3 * DAY, "a", "View")]
+    rows = [("ann", item, START + after, kind, f"=ad {after}", 4, "other") for after, item, kind in clicks]
+    log = write_log(tmp_path / "log.csv", rows, "who,thing,time,action,campaign,position,sku")
+    flags = ["--visitor-column", "who", "--item-column", "thing", "--position-column", "none"]
+    run("split", log, "--test-days", 1, "--out", tmp_path, *flags, "--event-type", "view", "--idle-minutes", 10)
+    train = read_sessions(tmp_path / "train.csv")
+    assert list(train) == [["a", "b"], ["c"]]
+    assert list(read_sessions(log, reading=train.reading)) == [["a", "b"], ["c"], ["a"]]
+    written = pl.read_csv(tmp_path / "train.csv").select("event_type", "who", "campaign", "position_in_log", "sku")
+    assert written.row(1) == ("View", "ann", "'=ad 120", 4, "other")
+
+
+def test_a_wrong_clock_does_not_empty_the_test_set(tmp_path):
+    rows = [(day, "a", START + day * DAY + click) for day in range(10) for click in range(5)]
+    log = write_log(tmp_path / "log.csv", [*rows, ("late", "a", START + 200 * DAY)])
+    run("split", log, "--test-days", 1.5, "--out", tmp_path)
+    assert read_sessions(tmp_path / "test.csv").session_ids.to_list() == ["8", "9"]
+    assert len(read_sessions(tmp_path / "train.csv")) == 8
+
+
+def test_split_holds_out_last_clicks_even_without_times(tmp_path):
+    rows = [(1, "a"), (1, "b"), (1, "c"), (2, "d"), (3, "e"), (3, "f")]
+    run("split", write_log(tmp_path / "log.csv", rows, "session,item"), "--last", "--out", tmp_path)
+    assert list(read_sessions(tmp_path / "train.csv")) == [["a", "b"], ["d"], ["e"]]
+    assert list(read_sessions(tmp_path / "test.csv")) == [["a", "b", "c"], ["e", "f"]]
 
 
 @pytest.mark.parametrize(

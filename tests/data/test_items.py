@@ -73,6 +73,44 @@ def test_ways_to_say_that_an_item_can_be_had(read, column, yes, no):
     assert read(f"item,{column}\na,{yes}\nb,{no}\n").blocked == {"b"}
 
 
+@pytest.mark.parametrize(
+    ("text", "unlisted_qualifies"),
+    [
+        ("item,blocked\n7,1\n007,0\n", True),
+        ("item,blocked,reason\n7,1,recall\n007,0,\n", True),
+        ("item,sold_out\n7,1\n007,0\n", True),
+        ("item,stock,title\n7,0,Hat\n", True),
+        ("item,stock\n7,0\n007,3\n", False),
+        ("item,colour\n007,red\n", False),
+        ("item,blocked,brand\n7,1,Acme\n007,0,Acme\n", False),
+    ],
+)
+def test_a_catalogue_keeps_unlisted_items_out_and_a_block_list_does_not(read, text, unlisted_qualifies):
+    table = read(text)
+    assert table.rules().permits("unlisted") == unlisted_qualifies
+    assert table.rules().permits("007")
+
+
+def test_stock_that_nobody_counts_blocks_nothing(read):
+    assert read("item,In stock?,Stock\na,1,\nb,1,0\nc,0,\nd,1,4\n").blocked == {"b", "c"}
+
+
+def test_attributes_have_their_types(read):
+    rows = ["sku;size;price;code;group;title", "7.0;38;1.299,50 €;007;2144415922427789416;Hat", "8;40;5;12;1;NULL"]
+    assert read("\n".join(rows)).attributes.rows() == [
+        ("7", 38, 1299.5, "007", 2144415922427789416, "Hat"),
+        ("8", 40, 5.0, "12", 1, None),
+    ]
+
+
+def test_a_table_about_other_ids_than_the_models_is_not_accepted_in_silence(read, caplog):
+    read(TABLE).check({"7"})
+    with pytest.raises(RecokitError, match="none of the item table's 5 ids"):
+        read(TABLE).check({"sku-7"})
+    read("item,blocked\nunreleased,1\n").check({"sku-7"})
+    assert "none of the item table's 1 ids" in caplog.text
+
+
 def test_a_table_as_a_spreadsheet_saves_it(read):
     saved = "\ufeffStock list;;\r\n\r\n" + TABLE.replace(",", ";").replace("\n", "\r\n;;;;\r\n")
     assert read(saved) == read(TABLE)

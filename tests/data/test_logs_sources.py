@@ -20,11 +20,11 @@ LONG = "1234567890123456789"
 CLICKS = pl.DataFrame(
     {
         "session_id": ["s1", "s2", "s1", "s2"],
-        "item_id": [LONG, "NA", "007", "crème"],
+        "item_id": [LONG, "1e3", "007", "crème"],
         "timestamp": [1_700_000_060, 1_700_000_100, 1_700_000_000, 1_700_000_200],
     }
 )
-SESSIONS = [["007", LONG], ["NA", "crème"]]
+SESSIONS = [["007", LONG], ["1e3", "crème"]]
 CSV = CLICKS.write_csv().encode()
 
 
@@ -123,6 +123,9 @@ def test_lists_and_ready_made_sessions():
     sessions = read_sessions([["a", 7], [], ("7", "007")], Reading(5))
     assert (list(sessions), sessions.reading) == ([["a", "7"], ["7", "007"]], Reading(5))
     assert read_sessions(sessions, Reading()) is sessions
+    typed = read_sessions([[{"item_id": "a", "event_type": "cart"}], ["b", {"item_id": "c", "event_type": "cart"}]])
+    views = read_sessions(typed, Reading(event_types=("View",)))
+    assert (list(views), views.session_ids.to_list(), views.reading.event_types) == ([["b"]], ["1"], ("View",))
     with pytest.raises(RecokitError, match="'event_types' cannot apply"):
         read_sessions(sessions, event_types=["view"])
 

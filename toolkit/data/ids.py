@@ -8,36 +8,27 @@ from functools import lru_cache
 from numbers import Integral, Real
 from uuid import UUID
 
-import polars as pl
-
 from recokit.errors import RecokitError
 
 # What databases, pandas, R, spreadsheets, JavaScript and analytics tools write where there is no value.
-_PLACEHOLDERS = (
-    "null",
-    "(null)",
-    "<null>",
-    "none",
-    "(none)",
-    "nil",
-    "n/a",
-    "#n/a",
-    "(not set)",
-    "undefined",
-    "unknown",
-)
-MISSING = frozenset(
-    {spelling for word in _PLACEHOLDERS for spelling in (word, word.upper(), word.title())}
-    | {"", "-", "NA", "<NA>", "nan", "NaN", "NAN", r"\N", "[object Object]", str(UUID(int=0))}
-)
+_PLACEHOLDERS = "null|(null)|<null>|none|(none)|nil|n/a|#n/a|(not set)|not set|undefined|unknown"
+_EXACT_PLACEHOLDERS = r"|-|NA|<NA>|nan|NaN|NAN|NaT|\N|[object Object]|__HIVE_DEFAULT_PARTITION__"
 
-_WHOLE = r"^(-?(?:0|[1-9][0-9]*))\.0+$"  # pandas writes 7 as 7.0 in a column with gaps
-_SHORTENED = r"^[1-9](?:\.[0-9]+)?e\+(?:0[5-9]|1[0-4])$"  # R writes 200000 as 2e+05, which is exact up to 15 digits
-_ROUNDED = r"^[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]$"
-_NUMBER = re.compile(f"{_WHOLE}|{_SHORTENED}")
-# A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
-_FORMULA = r"'*\s*[=+\-@]"
-_EXACT_FLOATS = 2**53  # above it, several whole numbers share one float
+
+def _in_any_case(words: str) -> frozenset[str]:
+    return frozenset(spelling for word in words.split("|") for spelling in (word, word.upper(), word.title()))
+
+
+MISSING = _in_any_case(_PLACEHOLDERS).union(_EXACT_PLACEHOLDERS.split("|"), [str(UUID(int=0))])
+NOBODY = _in_any_case("anonymous|anon|guest|-1")  # a visitor who has not signed in
+WITHIN = "/"
+AROUND_LIST, AROUND_ENTRY = "[]{} ", "'\" \n"
+
+WHOLE = r"^(-?(?:0|[1-9][0-9]*))\.0+$"  # pandas writes 7 as 7.0 in a column with gaps
+SHORTENED = r"^[1-9](?:\.[0-9]+)?e\+(?:0[5-9]|1[0-4])$"  # R writes 200000 as 2e+05, which is exact up to 15 digits
+DECIMAL = r"^[0-9]+\.[0-9]*[1-9][0-9]*$"  # beside an id such as 7.5, 7.0 is a name as well
+_NUMBER = re.compile(f"{WHOLE}|{SHORTENED}")
+EXACT_FLOATS = 2**53  # above it, several whole numbers share one float
 
 
 def as_id(value: object, known: Container[str] = ()) -> str:
@@ -49,7 +40,7 @@ def as_id(value: object, known: Container[str] = ()) -> str:
     if isinstance(value, Integral) and not isinstance(value, bool):
         return str(int(value))
     if isinstance(value, Real | Decimal) and not isinstance(value, bool):
-        if float(value).is_integer() and abs(float(value)) <= _EXACT_FLOATS:
+        if float(value).is_integer() and abs(float(value)) <= EXACT_FLOATS:
             return str(int(float(value)))
         raise RecokitError(f"{value} is not an id: give text or a whole number")
     raise RecokitError(f"a {type(value).__name__} is not an id: give text or a whole number")
@@ -79,41 +70,23 @@ def spellings(values: Iterable[object], argument: str) -> frozenset[str]:
     return frozenset(as_ids(given, argument)).union(value for value in given if isinstance(value, str))
 
 
-def as_text(values: pl.Series) -> pl.Series:
-    """A column of ids of any type as text."""
-    if not values.dtype.is_float():
-        return values.cast(pl.String)
-    if (values.fill_nan(None).abs() > (2**24 if values.dtype == pl.Float32 else _EXACT_FLOATS)).any():
-        raise RecokitError(f"the {values.name} ids are floats too large to be exact: load that column as text")
-    return values.cast(pl.Float64).fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+def split_ids(text: str, separator: str) -> list[str]:
+    """The ids that one cell lists, with or without brackets and quotation marks.
+
+    >>> split_ids("['a', 'b, c']", ",")
+    ['a', 'b, c']
+    """
+    return [each.strip(AROUND_ENTRY) for each in re.findall(entry_pattern(separator), text.strip(AROUND_LIST))]
 
 
-def cleaned(ids: pl.Series, role: str, delimited: bool = False) -> pl.Series:
-    """`as_id` for a whole column, which shows by itself whether 7.0 is a name: it is, beside an id such as 7.5."""
-    if not ids.str.contains(r"^[\s']|\s$|\.0+$|[eE]\+").any():
-        return ids
-    ids = ids.str.strip_chars()
-    if len(shortened := ids.filter(ids.str.contains(_SHORTENED)).unique()):
-        ids = ids.replace(shortened, list(map(_clean, shortened)))
-    if len(rounded := ids.filter(ids.str.contains(_ROUNDED))):
-        raise RecokitError(f"the {role} id {rounded[0]} is a rounded number: export that column again, as text")
-    if delimited:
-        ids = without_guards(ids)
-    return ids if has_decimals(ids) else ids.str.replace(_WHOLE, "${1}")
+def entry_pattern(separator: str) -> str:
+    marks = "".join(f"\\U{ord(mark):08x}" for mark in separator)  # an escape that Python and Polars read alike
+    return rf"""\s*'[^']*'|\s*"[^"]*"|[^{marks}]+"""
 
 
-def has_decimals(ids: pl.Series) -> bool:
-    return bool(ids.str.contains(r"^[0-9]+\.[0-9]*[1-9][0-9]*$").any())
-
-
-def without_formulas(text: pl.Expr) -> pl.Expr:
-    """For writing CSV."""
-    return pl.when(text.str.contains(f"^{_FORMULA}")).then("'" + text).otherwise(text)
-
-
-def without_guards(text: pl.Series) -> pl.Series:
-    """Undoes `without_formulas`."""
-    return text.str.replace(f"^'({_FORMULA})", "${1}")
+def session_key(visitor: str, session: str) -> str:
+    """For a session id that is unique only within its visitor."""
+    return f"{visitor}{WITHIN}{session}"
 
 
 @lru_cache(maxsize=1024)

@@ -8,11 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from recokit.data.ids import MISSING, as_text, cleaned, label
-from recokit.data.logs.columns import candidates, listing, named, names, plain
+from recokit.data.ids import MISSING, label
 from recokit.data.logs.descriptions import typed, values_of
+from recokit.data.logs.id_columns import as_text, cleaned
+from recokit.data.logs.lists import one_item_a_row
 from recokit.data.logs.sources import Source
 from recokit.data.logs.tables import LINE, OVERLONG, Table
+from recokit.data.names import all_usual, listing, named, plain, usual
 from recokit.data.sessions import ItemId
 from recokit.errors import RecokitError
 from recokit.ranking.rules import Rules
@@ -21,6 +23,7 @@ log = logging.getLogger("recokit")
 
 # The answer in each kind of column that rules an item out.
 _RULED_OUT_BY = {"blocked": True, "sold_out": True, "available": False, "stock": False, "allowed": False}
+_FEW_BLOCKED = 10  # so short a block list may well hold only items that the model has yet to meet
 _ATTRIBUTE = "attribute: "
 _YES = "true|t|yes|y|x|on"
 _NO = "false|f|no|n|off"
@@ -45,11 +48,15 @@ class ItemTable:
     def check(self, model: Container[str]) -> None:
         """Raises if the table is about other ids than the model's, so that its rules would silently do nothing."""
         ids = self.blocked | (self.allowed or frozenset())
-        if ids and not any(item in model for item in ids):
-            raise RecokitError(
-                f"none of the item table's {len(ids):,} ids, such as {min(ids)[:40]!r}, is an item of the model: "
-                "put the ids that the log uses in a column named item_id"
-            )
+        if not ids or any(item in model for item in ids):
+            return
+        problem = (
+            f"none of the item table's {len(ids):,} ids, such as {min(ids)[:40]!r}, is an item of the model: "
+            "put the ids that the log uses in a column named item_id"
+        )
+        if self.allowed is not None or len(ids) > _FEW_BLOCKED:
+            raise RecokitError(problem)
+        log.warning(problem)
 
     def rules(
         self,
@@ -98,7 +105,7 @@ def read_items(
 def _verdicts(table: Table) -> pl.DataFrame:
     """`item`, `ruled_out`, `of_catalogue`, and `allowed`, `categories` and the attributes if the table has them."""
     # Every column of a kind applies: with both `blocked` and `banned`, either one rules an item out.
-    rules = {column: kind for kind in _RULED_OUT_BY for column in candidates(table, kind)}
+    rules = {column: kind for kind in _RULED_OUT_BY for column in usual(table.columns, kind)}
     item = _item_column(table)
     others = [column for column in table.columns if column not in (item, *rules) and plain(column)]
     if not rules and not others:
@@ -115,10 +122,10 @@ def _verdicts(table: Table) -> pl.DataFrame:
         verdicts = verdicts.with_columns(pl.col("ruled_out") | (answers == _RULED_OUT_BY[kind]))
         if kind == "allowed":
             verdicts = verdicts.with_columns(allowed=answers)
-    if categories := [rows[_ATTRIBUTE + column] for column in candidates(table, "category")]:
+    if categories := [rows[_ATTRIBUTE + column] for column in usual(table.columns, "category")]:
         verdicts = verdicts.with_columns(categories=pl.concat_list(cleaned(each, "category") for each in categories))
     # Beside `blocked` alone, a column such as `reason` does not make a catalogue.
-    describes = not rules or names(table, "category") or names(table, "description")
+    describes = not rules or all_usual(table.columns, "category") or all_usual(table.columns, "description")
     return verdicts.with_columns(of_catalogue=bool(describes or {"available", "stock"} & set(rules.values())))
 
 
@@ -126,7 +133,7 @@ def _rows(table: Table, item: str, columns: list[str]) -> pl.DataFrame:
     wanted = {_ATTRIBUTE + column: column for column in columns}
     batches = [
         batch.with_columns(as_text(batch["item"]), *(values_of(batch[key], table.delimited) for key in wanted))
-        for batch in table.batches({"item": item} | wanted)
+        for batch in map(one_item_a_row, table.batches({"item": item} | wanted))
     ]
     if not sum(map(len, batches)):
         raise RecokitError(f"{table.name} has no rows: export it again")
@@ -162,12 +169,12 @@ def _attributes(rows: pl.DataFrame) -> pl.DataFrame | None:
 
 
 def _item_column(table: Table) -> str:
-    found = candidates(table, "item")
+    found = usual(table.columns, "item")
     # Beside `id`, a column such as `product` may hold names, and rules on those would match nothing.
     if not any(plain(column).endswith("id") for column in found):
-        found += named(table, "id")
+        found += named(table.columns, "id")
     if len(found) > 1:
-        found = named(table, "item_id") or found
+        found = named(table.columns, "item_id") or found
     if len(found) != 1:
         problem = f"several item columns, {listing(found)}" if found else f"no item column in {listing(table.columns)}"
         raise RecokitError(f"{table.name} has {problem}: name the one that the model knows item_id")

@@ -3,26 +3,33 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
-from recokit.data.ids import MISSING, label
+from recokit.data.ids import MISSING, NOBODY, label
 
 IDLE_MINUTES = 30.0
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A flag overrides any of it, and a column that some input lacks is looked for by its usual names."""
+    """A flag overrides any of it, and a column that some input lacks is looked for by its usual names.
 
-    idle_minutes: float | None = None  # None leaves a session id whole, and cuts a visitor's clicks at IDLE_MINUTES
+    >>> read_sessions("next-week.csv", reading=model.reading)
+    """
+
+    idle_minutes: float | None = IDLE_MINUTES  # a longer pause ends a session; None if only a new session id does
     event_types: tuple[str, ...] | None = None  # None keeps every type
-    columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # role: name, or "none"
-    time_format: str | None = None
-    keep_ids: tuple[str, ...] = ()  # real ids that look like a missing value
-    decimal_ids: tuple[str, ...] = ()  # the roles among whose ids 7.0 is a name, and not 7
-    long_pause_minutes: float = IDLE_MINUTES  # hardly any pause within a training session was longer
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # role: a name as its flag takes it
     column_names: tuple[str, ...] | None = None  # of a file that has no header
-    encoding: str | None = None  # of a file that is not UTF-8
+    time_format: str | None = None
+    month_first: bool | None = None  # whether 01/02/2024 is in January; None if no date has told
+    item_separator: str | None = None  # between the items that one cell lists
+    decimal_items: bool = False  # the item ids include some such as 7.5, so 7.0 is a name and not 7
+    keep_ids: tuple[str, ...] = ()  # real ids that look like a missing value
+    missing_ids: tuple[str, ...] = ()  # more ways to write a missing value
+    skips_untyped: bool = False  # the log had events with no type, and `event_types` left them out
+    long_pause_minutes: float = IDLE_MINUTES  # hardly any pause within a training session was longer
 
     def idle_seconds(self, has_session_id: bool) -> float:
         """The pause that ends a session."""
@@ -37,8 +44,15 @@ class Reading:
         """An event that names no type is a click."""
         return event_type is None or not self.event_types or label(event_type) in map(label, self.event_types)
 
-    def is_missing(self, text: str) -> bool:
-        return text in MISSING and text not in self.keep_ids
+    @cached_property
+    def missing(self) -> frozenset[str]:
+        """What stands in the place of an id where there is none."""
+        return MISSING.union(self.missing_ids).difference(self.keep_ids) | {""}
+
+    @cached_property
+    def nobody(self) -> frozenset[str]:
+        """The same for a visitor."""
+        return self.missing | NOBODY.difference(self.keep_ids)
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

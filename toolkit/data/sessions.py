@@ -1,23 +1,28 @@
 """Click sessions as flat arrays, oldest session first."""
 
 import json
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import sha256
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-import polars as pl
 
-from recokit.data.ids import as_event_type, cleaned, listed
+from recokit.data.ids import DECIMAL, as_event_type, listed
 from recokit.data.ids import as_id as as_id
 from recokit.data.ids import as_ids as as_ids
 from recokit.data.ids import spellings as spellings
+from recokit.data.pauses import end_of, with_pauses
 from recokit.data.reading import Reading as Reading
 from recokit.data.times import as_seconds
 from recokit.errors import RecokitError
-from recokit.support.arrays import Floats, Ints, offsets_of, ranges
+from recokit.support.arrays import Floats, Ints, Mask, offsets_of, ranges
+
+if TYPE_CHECKING:  # answering a session does not wait for Polars
+    import polars as pl
 
 ItemId = str | int
 _USUAL = Reading()
@@ -47,7 +52,7 @@ def as_clicks(
             clicks.append(Click(entry))
             continue
         click = _as_click(entry, reading, known)
-        if reading.keeps(click.event_type) and (click.item_id in known or not reading.is_missing(click.item_id)):
+        if reading.keeps(click.event_type) and (click.item_id in known or click.item_id not in reading.missing):
             clicks.append(click)
     return clicks
 
@@ -61,7 +66,7 @@ def _as_click(entry: object, reading: Reading, known: Container[str]) -> Click:
         item, kind, time = entry["item_id"], entry.get("event_type"), entry.get("timestamp")
     else:
         return Click(as_id(entry, known))
-    return Click(as_id(item, known), as_event_type(kind), as_seconds(time, reading.time_format))
+    return Click(as_id(item, known), as_event_type(kind), as_seconds(time, reading.time_format, reading.month_first))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,41 +80,43 @@ class Sessions:
     item_ids: list[str]  # may hold ids that no click here uses
     items: Ints  # [clicks], int32
     offsets: Ints  # [sessions + 1], int64; no session is empty
-    session_ids: pl.Series  # [sessions], text
+    session_ids: "pl.Series"  # [sessions], text
     times: Floats | None = None  # [clicks], seconds since 1970
     reading: Reading = _USUAL
     event_types: tuple[str, ...] = ()  # as `label` gives them, the most common first
     events: Ints | None = None  # [clicks], int32 indices into event_types
-    attributes: pl.DataFrame | None = None  # `item_id`, and the log's columns that describe items
+    attributes: "pl.DataFrame | None" = None  # `item_id`, and the log's columns that describe items
 
     @classmethod
-    def from_lists(cls, sessions: Iterable[Iterable[object]], reading: Reading = _USUAL) -> "Sessions":
+    def from_lists(cls, sessions: Iterable[Iterable[object]], reading: Reading | None = None) -> Self:
         """From what `as_clicks` takes. Sessions are named by their place in the list, and empty ones are left out."""
+        import polars as pl
+
         given = [each if isinstance(each, Mapping) else list(listed(each, "each session")) for each in sessions]
-        written = pl.Series(
-            list({entry for each in given for entry in each if isinstance(entry, str)}), dtype=pl.String
-        )
-        known = {item for item in cleaned(written, "item") if not reading.is_missing(item)}
-        lists = [as_clicks(session, "each session", reading, known) for session in given]
+        known = _as_written(given) - (reading or _USUAL).missing
+        lists = [as_clicks(session, "each session", reading or _USUAL, known) for session in given]
         clicks = [click for session in lists for click in session]
         codes: dict[str, int] = {}
         items = np.array([codes.setdefault(click.item_id, len(codes)) for click in clicks], np.int32)
         lengths = np.array([len(session) for session in lists], np.int64)
         kept = np.flatnonzero(lengths)
+        offsets, times = offsets_of(lengths[kept]), _filled_times(clicks, lengths)
         types, events = numbered_types(pl.Series([click.event_type for click in clicks], dtype=pl.String))
         return cls(
             item_ids=list(codes),
             items=items,
-            offsets=offsets_of(lengths[kept]),
+            offsets=offsets,
             session_ids=pl.Series(kept).cast(pl.String),
-            times=_filled_times(clicks, lengths),
-            reading=reading,
+            times=times,
+            reading=reading or with_pauses(_USUAL, times, offsets),
             event_types=types,
             events=events,
         )
 
     @classmethod
     def from_arrays(cls, item_ids: list[str], items: Ints, offsets: Ints) -> "Sessions":
+        import polars as pl
+
         return cls(item_ids, items, offsets, pl.Series(np.arange(len(offsets) - 1)).cast(pl.String))
 
     def __len__(self) -> int:
@@ -143,10 +150,10 @@ class Sessions:
         """Every click but a session's first is something to predict."""
         return len(self.items) - len(self)
 
-    @property
+    @cached_property
     def until(self) -> float | None:
-        """The time of the last click."""
-        return None if self.times is None else float(self.times.max())
+        """The time of the last click, but for a few that a wrong clock has put long after the others."""
+        return None if self.times is None or not len(self.times) else end_of(self.times)
 
     @property
     def click_limit(self) -> int:
@@ -168,6 +175,18 @@ class Sessions:
             session_ids=self.session_ids.gather(sessions),
             times=None if self.times is None else self.times[clicks],
             events=None if self.events is None else self.events[clicks],
+        )
+
+    def only(self, kept: Mask) -> "Sessions":
+        """The clicks that are `kept`, in the sessions that have any."""
+        lengths = np.add.reduceat(kept, self.offsets[:-1], dtype=np.int64)
+        return replace(
+            self,
+            items=self.items[kept],
+            offsets=offsets_of(lengths[lengths > 0]),
+            session_ids=self.session_ids.filter(lengths > 0),
+            times=None if self.times is None else self.times[kept],
+            events=None if self.events is None else self.events[kept],
         )
 
     def split(self, newest: int) -> tuple["Sessions", "Sessions"]:
@@ -197,8 +216,16 @@ class Sessions:
         return self.items[ranges(ends - lengths, lengths)], offsets_of(lengths)
 
 
-def numbered_types(labels: pl.Series) -> tuple[tuple[str, ...], Ints | None]:
+def _as_written(sessions: Iterable[Iterable[object]]) -> set[str]:
+    """The ids among these that need no cleaning."""
+    written = {entry.strip() for session in sessions for entry in session if isinstance(entry, str)}
+    return written if any(map(re.compile(DECIMAL).match, written)) else set(map(as_id, written))
+
+
+def numbered_types(labels: "pl.Series") -> tuple[tuple[str, ...], Ints | None]:
     """(the types, most common first; each click's index). A click without a type is a view."""
+    import polars as pl
+
     if not labels.count():
         return (), None
     labels = labels.cast(pl.String).fill_null("view").alias("type")
@@ -209,6 +236,8 @@ def numbered_types(labels: pl.Series) -> tuple[tuple[str, ...], Ints | None]:
 
 def _filled_times(clicks: list[Click], lengths: Ints) -> Floats | None:
     """A click without a time takes its neighbour's. None unless every session has some time."""
+    import polars as pl
+
     times = pl.Series([click.timestamp for click in clicks], dtype=pl.Float64)
     if not times.count():
         return None

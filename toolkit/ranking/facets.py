@@ -10,10 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recokit.data.catalogue import Catalogue
-from recokit.data.ids import as_text, label
+from recokit.data.ids import label
 from recokit.data.items import ItemTable, members_of
-from recokit.data.logs.columns import candidates, listing, plain
 from recokit.data.logs.descriptions import typed
+from recokit.data.logs.id_columns import as_text
+from recokit.data.names import listing, plain, usual
 from recokit.errors import RecokitError
 from recokit.support.arrays import Floats, Ints
 
@@ -83,7 +84,7 @@ class Facets:
         for frame in self._frames:
             found = [name for spelling in spellings for name in frame.columns if plain(name) == spelling]
             if "category" in spellings:
-                found += candidates(frame, "category")
+                found += usual(frame.columns, "category")
             if found:
                 return frame, found[0]
         known = dict.fromkeys(name for frame in self._frames for name in frame.columns if name != "item_id")

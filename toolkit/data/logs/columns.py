@@ -1,170 +1,240 @@
-"""Which column is which: by a flag, or else by its usual name."""
+"""Which column is which: by a flag, by the name it had in training, by a usual name, or by what it holds."""
 
-import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
-from recokit.data.logs.tables import Table
+from recokit.data.logs.descriptions import follows_item, values_of
+from recokit.data.logs.lists import one_item_a_row, separator_in
+from recokit.data.logs.tables import OTHER, Table
+from recokit.data.logs.time_columns import both_readings
+from recokit.data.names import STANDARD_NAMES, UNUSED, all_usual, listing, named, plain, recognised, spread_over, usual
+from recokit.data.reading import Reading
+from recokit.data.times import DAY, SECOND
 from recokit.errors import RecokitError
 
-log = logging.getLogger("recokit")
-
-# For each role, its names in tiers. A later tier counts only when no column has a name of an earlier one.
-# A name also stands for itself followed by "id".
-USUAL_NAMES = {
-    "session": ["session usersession sess sessionkey sessionuuid gasession", "visit sid"],
-    "visitor": ["visitor user customer client userpseudo anonymous", "cookie uid distinct device"],
-    "item": [
-        "item product sku article itemsku productsku",
-        "aid asin stockcode productcode itemcode items products movie track",
-    ],
-    "time": [
-        "timestamp time ts datetime eventtime eventtimestamp eventts clicktime unixtime epoch timestampms timestamputc",
-        "createdat occurredat clickedat viewedat eventat",
-        "date eventdate",
-    ],
-    "position": ["position pos sequence seq step timeframe clickorder", "order"],
-    "event": ["eventtype eventname actiontype behaviortype behaviourtype interactiontype", "event action", "type"],
-    "category": ["category categoryname itemcategory productcategory maincategory", "categorycode categoryid cat"],
-    "description": ["brand itembrand manufacturer price itemprice unitprice title itemname productname producttitle"],
-    "available": ["available isavailable availability instock isinstock active isactive"],
-    "stock": ["stock stockcount stocklevel stockquantity stockqty inventory quantity qty onhand"],
-    "sold_out": ["soldout outofstock unavailable discontinued"],
-    "blocked": ["blocked block isblocked blocklist blocklisted blacklisted banned excluded"],
-    "allowed": ["allowed allow isallowed allowlist allowlisted whitelisted"],
-}
-# `event_id` numbers the rows and `order_id` the purchases, so only these roles take the suffix.
-_ID_ROLES = ("session", "visitor", "item")
-_TIERS = {
-    role: [{name + end for name in tier.split() for end in ("", "id" * (role in _ID_ROLES))} for tier in tiers]
-    for role, tiers in USUAL_NAMES.items()
-}
-_ALL_NAMES = {name for tiers in _TIERS.values() for tier in tiers for name in tier}
+OWNERS = ("session", "visitor")
+_UNIQUE_ID_LENGTH = 16  # a session id this long is no counter, and no time in seconds
+_TOLERATED_GAPS = 0.05
+_LIKELY_TIMES = (946_684_800 * SECOND, 2_208_988_800 * SECOND)  # from 2000 to 2040
+_READABLE_TIMES = 0.9
+_TIME_WORDS = r"time|stamp|date|epoch|when|(?:^|[\W_])(?:ts|t|dt|at|ms|utc)$"
+_NOT_OF_A_CLICK = r"releas|launch|publish|birth|sign_?up|regist|expir|ship|deliver|modified"
 
 
-def plain(name: str) -> str:
-    """'Session ID' and RecBole's 'session_id:token' are both 'sessionid'."""
-    return re.sub(r":(token|float)$|[\W_]", "", name.strip().casefold())
+@dataclass
+class Layout:
+    """The columns of one table of a log. `flags` must fit it, and the columns of `reading` count where they do."""
 
+    table: Table
+    flags: Mapping[str, str]
+    reading: Reading
 
-def _spellings(column: str) -> set[str]:
-    """'Time (UTC)', 'page 1 (main category)' and 'events.ts' each hold a usual name."""
-    parts = re.split(r"[(\[]", column)
-    last = column.rpartition(".")[2]
-    return {plain(name) for name in (column, *parts, last)}
+    @cached_property
+    def roles(self) -> dict[str, list[str]]:
+        """The columns of each role that has any. Items and times may be spread over several."""
+        roles = {"item": self._items} | self._owners
+        roles["time"] = self._times()
+        roles["position"] = self._optional("position", is_needed=not roles["time"])
+        roles["event"] = self._optional("event", is_needed=True)
+        if "session" not in roles and not roles["time"]:
+            raise RecokitError(
+                f"{self.table.name}: sessions are cut from a visitor's clicks by time; give --time-column one of "
+                f"{listing(self.table.columns)}, or --session-column {roles['visitor'][0]!r} for one session a visitor"
+            )
+        return {role: columns for role, columns in roles.items() if columns}
 
+    @property
+    def others(self) -> list[str]:
+        """The columns that say nothing of which click came when."""
+        used = {column for role, columns in self.roles.items() if role != "visitor" for column in columns}
+        return [column for column in self.table.columns if column not in used and plain(column)]
 
-def recognised(names: Iterable[str], flagged: Iterable[str] = ()) -> int:
-    """How many different column names are among these. The header is the row that has most."""
-    known = _ALL_NAMES | set(map(plain, flagged))
-    return len({name for name in names if len(name) < 100 and plain(name) and _spellings(name) & known})
+    def is_named(self, role: str) -> bool:
+        return self._named(role) is not None
 
+    def item_separator(self) -> str | None:
+        if self.reading.item_separator is not None:
+            return None if self.reading.item_separator == UNUSED else self.reading.item_separator
+        owners = self._sample[OTHER + next(iter(self._owners.values()))[0]]
+        return separator_in(self._sample["item"], owners, self.table.name, self._items[0])
 
-def named(table: Table, name: str) -> list[str]:
-    """The columns called `name`, whatever the case or spacing."""
-    return [name] if name in table.columns else [column for column in table.columns if plain(column) == plain(name)]
+    def attributes(self) -> dict[str, str]:
+        """{a column that describes the item and not the click: its name as an attribute}"""
+        of_clicks = {
+            column
+            for role in (*OWNERS, "time", "day", "event", "position", "history")
+            for column in self._usual_at_all(role)
+        }.union(*self.roles.values())
+        category = self._named("category")
+        if category == []:
+            of_clicks.update(self._usual_at_all("category"))
+        # `device.category` is not the item's.
+        certain = {
+            column
+            for column in self._usual_at_all("category") + self._usual_at_all("description")
+            if "." not in column or re.search("item|product", plain(column))
+        }
+        owner = OTHER + next(iter(self._owners.values()))[0]
+        columns = {
+            column: column
+            for column in self.others
+            if column not in of_clicks and plain(column) != "itemid" and not (category and column == "category")
+            if column in certain or follows_item(self._sample, owner, OTHER + column)
+        }
+        return columns | dict.fromkeys(category or (), "category")
 
+    @cached_property
+    def _sample(self) -> pl.DataFrame:
+        """The first rows, as text."""
+        wanted = {"item": self._items[0]} | {OTHER + column: column for column in self.table.columns}
+        rows = next(map(one_item_a_row, self.table.first_rows(wanted)), pl.DataFrame(schema=list(wanted)))
+        return pl.DataFrame([values_of(rows[name]) for name in wanted])
 
-def listing(columns: Iterable[str]) -> str:
-    return ", ".join(repr(column[:40]) for column in columns)
+    def _named(self, role: str) -> list[str] | None:
+        """The columns that a flag or the reading names for this role. None if they leave the choice open."""
+        name = self.flags.get(role)
+        if name is None and not (role in OWNERS and any(self.flags.get(each, UNUSED) != UNUSED for each in OWNERS)):
+            name = self.reading.columns.get(role)
+        if name is None:
+            return None
+        found = spread_over(self.table.columns, name)
+        if len(found) == 1 or (found and role in ("item", "time")):
+            return found
+        if name.casefold() == UNUSED:
+            return []
+        if role in self.flags:
+            raise RecokitError(
+                f"{self.table.name} has no column {name!r}: give --{role}-column one of {listing(self.table.columns)}"
+            )
+        return None
 
+    @cached_property
+    def _free(self) -> list[str]:
+        flagged = {column for name in self.flags.values() for column in spread_over(self.table.columns, name)}
+        return [column for column in self.table.columns if column not in flagged]
 
-def candidates(table: Table | pl.DataFrame, role: str, taken: Iterable[str | None] = ()) -> list[str]:
-    free = [column for column in table.columns if column not in taken]
-    for tier in _TIERS[role]:
-        if found := [column for column in free if _spellings(column) & tier]:
-            # `product` beside `product_id` is the product's name.
-            names = set(map(plain, found))
-            return [column for column in found if plain(column) + "id" not in names]
-    return []
+    def _usual_at_all(self, role: str) -> list[str]:
+        return all_usual(self.table.columns, role)
 
+    def _only(self, role: str, found: list[str]) -> list[str]:
+        if len(found) > 1:
+            raise RecokitError(
+                f"{self.table.name}: the {role} column could be any of {listing(found)}; name it with --{role}-column"
+            )
+        return found
 
-def choose(table: Table, role: str, flags: Mapping[str, str | None], *, required: bool = False) -> str | None:
-    """The column that plays `role`. The flag "none" says that no column does."""
-    flag, fix = flags.get(role), f"--{role}-column"
-    if flag is not None:
-        found = named(table, flag)
-        if len(found) == 1:
-            return found[0]
-        if flag.casefold() != "none":
-            raise RecokitError(f"{table.name} has no column {flag!r}: give {fix} one of {listing(table.columns)}")
-    found = candidates(table, role, flags.values()) if flag is None else []
-    if len(found) == 1:
-        return found[0]
-    if found and required:
-        raise RecokitError(f"{table.name}: the {role} column could be any of {listing(found)}; name it with {fix}")
-    if required:
-        raise missing(table, role, fix)
-    if found:
-        log.warning(f"{table.name}: the {role} column could be any of {listing(found)}, so none is used; give {fix}")
-    return None
-
-
-def missing(table: Table, what: str, fix: str) -> RecokitError:
-    headerless = table.delimited and recognised(table.columns) < 2
-    return RecokitError(
-        f"{table.name} has no {what} column among {listing(table.columns)}: name it with {fix}"
-        + (", or give --column-names if the file has no header" if headerless else "")
-    )
-
-
-def log_columns(table: Table, flags: Mapping[str, str | None]) -> dict[str, str]:
-    """{role: column} for a click log. A time that is spread over columns has the roles `time`, `time 1`, ..."""
-    chosen = {"item": choose(table, "item", flags, required=True)}
-    # A session column outranks a visitor column, unless a flag asks for the visitor.
-    asked = [role for role in ("session", "visitor") if (flags.get(role) or "none").casefold() != "none"]
-    found = [role for role in ("session", "visitor") if flags.get(role) is None and candidates(table, role)]
-    if not asked + found:
-        raise missing(table, "session or visitor", "--session-column or --visitor-column")
-    owner = (asked + found)[0]
-    chosen[owner] = choose(table, owner, flags, required=True)
-    for index, column in enumerate(_time_columns(table, flags)):
-        chosen[f"time {index}" if index else "time"] = column
-    if owner == "visitor" and chosen["time"] is None:
-        raise RecokitError(
-            f"{table.name}: sessions are cut from a visitor's clicks by time; give --time-column one of "
-            f"{listing(table.columns)}, or --session-column {chosen[owner]!r} for one session a visitor"
+    def _missing(self, what: str, fix: str) -> RecokitError:
+        headerless = self.table.delimited and recognised(self.table.columns) < 2
+        return RecokitError(
+            f"{self.table.name} has no {what} column among {listing(self.table.columns)}: name it with {fix}"
+            + (", or give --column-names if the file has no header" if headerless else "")
         )
-    for role in ("position", "event"):
-        chosen[role] = choose(table, role, flags)
-    return {role: column for role, column in chosen.items() if column is not None}
 
+    @cached_property
+    def _items(self) -> list[str]:
+        if (found := self._named("item")) is None:
+            found, earlier = self._only("item", usual(self._free, "item")), usual(self._free, "history")
+            if found and earlier:
+                raise RecokitError(
+                    f"{self.table.name} lists earlier items in {earlier[0]!r}: give --item-column "
+                    f"'{earlier[0]},{found[0]}' if each row is a whole session, or --item-column {found[0]!r} if not"
+                )
+            found = found or self._only("item", earlier)
+        if not found:
+            raise self._missing("item", "--item-column")
+        return found
 
-def item_columns(table: Table, used: Iterable[str], flags: Mapping[str, str | None]) -> dict[str, bool]:
-    """{a column that may describe the item: whether its name leaves no doubt}"""
-    of_clicks = set(used).union(*(names(table, role) for role in ("session", "visitor", "time", "event", "position")))
-    categories = names(table, "category")
-    if (flag := flags.get("category")) is not None:
-        categories = {choose(table, "category", flags) or ""}
-        of_clicks |= names(table, "category") if flag.casefold() == "none" else set()
-    certain = categories | names(table, "description")
-    # `device.category` is not the item's.
-    return {
-        column: column in certain
-        and ("." not in column or flag == column or plain(column).startswith(("item", "product")))
-        for column in table.columns
-        if column not in of_clicks and plain(column) not in ("", "itemid")
-    }
+    @cached_property
+    def _owners(self) -> dict[str, list[str]]:
+        """The session, the visitor, or both if the session's id may be unique only within its visitor."""
+        session, visitor = self._named("session"), self._named("visitor")
+        if visitor:
+            if session is None and "visitor" not in self.flags and "session" in self.reading.columns:
+                session = self._only("session", usual(self._free, "session"))
+            return {"session": session, "visitor": visitor} if session else {"visitor": visitor}
+        visitors = self._fullest(all_usual(self._free, "visitor")) if visitor is None else []
+        visitors = usual(visitors, "visitor")
+        if session is None:
+            session = usual(self._free, "session")
+            # A checkout's session, which most clicks lack, is not the visit.
+            if session and visitors and min(map(self._gaps, session)) > max(0.5, self._gaps(visitors[0])):
+                session = []
+        if not session and not visitors:
+            raise self._missing("session or visitor", "--session-column or --visitor-column")
+        if not self._only("session", session):
+            return {"visitor": self._only("visitor", visitors)}
+        visitors = [column for column in visitors if column not in session]
+        if visitors and (self._sample[OTHER + session[0]].str.len_chars() < _UNIQUE_ID_LENGTH).any():
+            return {"session": session, "visitor": visitors[:1]}
+        return {"session": session}
 
+    def _gaps(self, column: str) -> float:
+        values = self._sample[OTHER + column]
+        return float(values.is_in(self.reading.nobody).fill_null(True).sum()) / max(1, len(values))
 
-def names(table: Table, role: str) -> set[str]:
-    """The columns that have any usual name of this role."""
-    return {column for column in table.columns for tier in _TIERS[role] if _spellings(column) & tier}
+    def _fullest(self, columns: list[str]) -> list[str]:
+        """A cookie tells visitors apart where the user id of those who have not signed in does not."""
+        if len(columns) < 2:
+            return columns
+        fewest = min(map(self._gaps, columns))
+        return [column for column in columns if self._gaps(column) <= fewest + _TOLERATED_GAPS]
 
+    def _optional(self, role: str, *, is_needed: bool) -> list[str]:
+        if (found := self._named(role)) is not None:
+            return found
+        found = usual(self._free, role)
+        # `event_type` outranks `event_name`, and either one outranks `page.event_name`.
+        found = named(found, STANDARD_NAMES.get(role, role)) or [each for each in found if "." not in each] or found
+        return self._only(role, found) if is_needed or len(found) == 1 else []
 
-def _time_columns(table: Table, flags: Mapping[str, str | None]) -> list[str | None]:
-    flag = flags.get("time")
-    if flag is not None and not named(table, flag):
-        return [choose(table, "time", {"time": part.strip()}) for part in flag.split(",")]
-    found = candidates(table, "time", flags.values())
-    if flag is None and len(found) <= 1:
-        day = named(table, "date") or named(table, "event date")
-        clock = found if found and plain(found[0]) in ("time", "eventtime") else []
-        if day and clock:
-            return [day[0], clock[0]]
-        parts = [named(table, part) for part in ("year", "month", "day")]
-        if all(parts) and found == clock:
-            return [part[0] for part in (*parts, clock) if part]
-    return [choose(table, "time", flags)]
+    def _times(self) -> list[str]:
+        if (found := self._named("time")) is not None:
+            return found
+        found, day = usual(self._free, "time"), usual(self._free, "day")[:1]
+        parts = [column for part in ("year", "month", "day") for column in named(self._free, part)]
+        date = day or (parts if len(parts) == 3 else [])
+        if date and len(found) == 1 and self._sample[OTHER + found[0]].str.contains(r"^\d\d?:\d\d").any():
+            return date + found
+        if not found and (
+            evident := [column for column in self._free if column not in day and self._holds_times(column)]
+        ):
+            found = evident + day
+        return self._finest(found) if len(found) > 1 else found or date
+
+    def _times_in(self, column: str) -> pl.Series:
+        by_day, by_month = both_readings(self._sample[OTHER + column], None)
+        return max(by_day, by_month, key=pl.Series.count).alias(column)
+
+    def _holds_times(self, column: str) -> bool:
+        """Whether a column of any name evidently holds the times of the clicks, and not of their item or visitor."""
+        owner, key = OTHER + next(iter(self._owners.values()))[0], OTHER + column
+        values, name = self._sample[key].drop_nulls(), column.casefold()
+        if len(values) <= len(self._sample) / 2 or column in self._items or plain(column).endswith("id"):
+            return False
+        if re.search(_NOT_OF_A_CLICK, name):
+            return False
+        times = self._times_in(column)
+        is_hinted = re.search(_TIME_WORDS, name) is not None
+        if times.is_between(*_LIKELY_TIMES).sum() < _READABLE_TIMES * len(values):
+            # Such as 14.03.24 10:00. Reading it then stops, and asks for its format.
+            return is_hinted and values.str.contains(r"\d[-/. ].*\d:\d\d").all()
+        if not is_hinted and (times % DAY == 0).all():
+            return False
+        for group in ("item", owner):
+            pairs = self._sample.select(group, key).drop_nulls()
+            if pairs[group].is_duplicated().any() and pairs.n_unique() == pairs[group].n_unique():
+                return False
+        return True
+
+    def _finest(self, columns: list[str]) -> list[str]:
+        """Of several columns of times, the one that tells most clicks apart, if no other orders them differently."""
+        times = pl.DataFrame([each for each in map(self._times_in, columns) if each.count()])
+        if times.width:
+            finest = max(times, key=pl.Series.n_unique).name
+            if all(each.is_sorted() for each in times.drop_nulls().sort(finest, *times.drop(finest).columns)):
+                return [finest]
+        return self._only("time", columns)

@@ -5,49 +5,86 @@ import io
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 from typing import TextIO
 
 import polars as pl
 
-from recokit.data.logs.columns import recognised
-from recokit.data.logs.tables import LINE, OVERLONG, EmptyTableError, Table
+from recokit.data.logs.lines import blocks, first_lines, rest_of_line
+from recokit.data.logs.tables import FIRST_ROWS, LINE, OTHER, OVERLONG, Batches, EmptyTableError, Table
+from recokit.data.names import recognised
 from recokit.errors import RecokitError
 
 log = logging.getLogger("recokit")
 
-SEPARATORS = ",;\t|"
-BLOCK_CHARACTERS = 1 << 23
+_USUAL_SEPARATORS = (",", ";", "\t", "|")
+_RARE_SEPARATORS = ("::", " ")  # these also occur within values, so they count only where no other separator fits
+_ONE_CHARACTER = "\x1f"  # stands in for "::", which no parser takes
 _LINES_SEARCHED = 100  # for the header
 
 
-def delimited_table(name: str, text: TextIO, column_names: Sequence[str] | None, flagged: Sequence[str]) -> Table:
-    top = list(islice(text, _LINES_SEARCHED))
-    rows = [
-        (number, separator, fields)
-        for number, line in enumerate(top, 1)
-        for separator in SEPARATORS
-        if any(fields := _fields(line, separator))
-    ]
+@dataclass(frozen=True)
+class Header:
+    """What is known of a file's columns before it is opened."""
+
+    names: Sequence[str] | None = None  # of a file that has no header
+    usual_names: Sequence[str] | None = None  # the same, but only if the file turns out to have none
+    flagged: Sequence[str] = ()  # some names, which help to find the header
+
+
+def delimited_table(name: str, text: TextIO, known: Header) -> Table:
+    top = first_lines(text, FIRST_ROWS)
+    rows, rare = _parsed(top, _USUAL_SEPARATORS), _parsed(top, _RARE_SEPARATORS)
     if not rows:
         raise EmptyTableError(name)
     if "\0" in top[0]:
         raise RecokitError(f"{name} is not UTF-8 text: give --encoding (such as utf-16), or export it as CSV")
+    column_names = known.names
+
+    def likeness(row: tuple[int, str, list[str]]) -> tuple[int, int]:
+        return recognised(row[2], known.flagged), len(row[2])
+
+    best = max(rows, key=likeness)
+    if likeness(best)[0] < 2 and rare and likeness(max(rare, key=likeness))[0] >= 2:
+        best = max(rare, key=likeness)
+    if column_names is None and likeness(best)[0] < 2:
+        column_names = known.usual_names
     if column_names is None:
-        skipped, separator, header = max(rows, key=lambda row: (recognised(row[2], flagged), len(row[2])))
+        skipped, separator, header = best
     else:
         header = [column.strip() for column in column_names]
-        fitting = [row for row in rows if len(row[2]) == len(header)]
+        fitting = [row for row in rows + rare if len(row[2]) == len(header)]
         if not fitting:
-            raise RecokitError(f"{name} does not have {len(header)} columns: --column-names must name every one")
+            raise RecokitError(
+                f"{name} does not have {len(header)} columns with any usual separator: name each in --column-names"
+            )
         number, separator, first = fitting[0]
         skipped = number if recognised(first) >= 2 else 0
     if (title := rows[0][0]) < skipped:
         log.info(f"{name}: the header is on line {skipped}, and the text from line {title} up to it is not read")
     # Two columns of one name stay two, so that the choice between them is reported.
     columns = [f"{column} ({at + 1})" if column in header[:at] else column for at, column in enumerate(header)]
-    body = _Body(name, text, "".join(top[skipped:]), skipped + 1, separator, columns)
-    return Table(name, columns, body.batches, unit="line", delimited=True)
+
+    def body(rest: TextIO, is_sample: bool) -> Batches:
+        return lambda wanted: _Body(name, rest, start, skipped + 1, separator, columns, is_sample).batches(wanted)
+
+    start = "".join(top[skipped:])
+    return Table(name, columns, body(text, False), body(io.StringIO(), True), unit="line", delimited=True)
+
+
+def _parsed(lines: list[str], separators: Sequence[str]) -> list[tuple[int, str, list[str]]]:
+    """(line number, separator, fields) for each way to read the lines that may be the header."""
+    return [
+        (number, separator, fields)
+        for number, line in enumerate(lines[:_LINES_SEARCHED], 1)
+        for separator in separators
+        if any(fields := _fields(*_with_one_character(line.strip(" \n") + "\n", separator)))
+    ]
+
+
+def _with_one_character(text: str, separator: str) -> tuple[str, str]:
+    return (text, separator) if len(separator) == 1 else (text.replace(separator, _ONE_CHARACTER), _ONE_CHARACTER)
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -62,13 +99,6 @@ def _despite_stray_quotes(line: str, separator: str) -> list[str | None]:
     return [field if field in line else None for field in _fields(line, separator)]
 
 
-def blocks(start: str, text: TextIO) -> Iterator[str]:
-    """`start` and then the rest of `text`, in blocks of whole lines."""
-    while block := start + text.read(BLOCK_CHARACTERS) + text.readline():
-        yield block
-        start = ""
-
-
 @dataclass
 class _Body:
     """The lines below the header."""
@@ -79,6 +109,7 @@ class _Body:
     line: int  # the number of the next line
     separator: str
     columns: list[str]
+    is_sample: bool  # it may end within a quoted field
 
     def batches(self, wanted: dict[str, str]) -> Iterator[pl.DataFrame]:
         places = {role: self.columns.index(column) for role, column in wanted.items()}
@@ -87,7 +118,9 @@ class _Body:
             pl.col(role).eq_missing(column) | pl.col(role).eq_missing(f"\ufeff{column}")
             for role, column in list(wanted.items())[:2]
         )
-        for block in blocks(self.start, self.text):
+        written = self.separator
+        for text in blocks(self.start, self.text):
+            block, self.separator = _with_one_character(text, written)
             batch = self._regular(block, places)
             if batch is None:
                 batch = self._irregular(block, places)
@@ -97,6 +130,8 @@ class _Body:
         """None unless each line is one well-formed row."""
         quoted, data, width = '"' in block, block.encode(), len(self.columns)
         if quoted and f'{self.separator} "' in block:
+            return None
+        if self.separator == " " and ("  " in block or "\n " in f"\n{block}"):  # the columns are aligned
             return None
         try:
             batch = (
@@ -121,14 +156,14 @@ class _Body:
         if quoted and len(batch) != block.count("\n") + (not block.endswith("\n")):
             return None
         self.line += len(batch)
-        if any(batch[role].has_nulls() for role in places):
+        if any(batch[role].has_nulls() for role in places if not role.startswith(OTHER)):
             return batch.filter(pl.read_lines(data).to_series().str.contains(f'[^\\s"{self.separator}]'))
         return batch
 
     def _irregular(self, block: str, places: dict[str, int]) -> pl.DataFrame:
         lines, width = io.StringIO(block).readlines(), len(self.columns)
         # A quoted line break may carry the last row past the end of the block.
-        following = iter(self.text.readline, "")
+        following = iter(partial(rest_of_line, self.text), "")
         reader = csv.reader(chain(lines, following), delimiter=self.separator, skipinitialspace=True, strict=True)
         rows = []
         fields: Sequence[str | None]
@@ -137,6 +172,8 @@ class _Body:
                 fields = next(reader)
             except csv.Error:
                 if reader.line_num > done + 1:
+                    if self.is_sample:
+                        break
                     raise RecokitError(
                         f"{self.name}, line {self.line + done}: a quotation mark is never closed; close or remove it"
                     ) from None

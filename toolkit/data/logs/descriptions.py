@@ -1,12 +1,11 @@
 """The columns of a log that describe the item and not the click, such as its brand."""
 
-from collections.abc import Collection
-
 import polars as pl
 
-from recokit.data.ids import MISSING, as_text, cleaned, without_guards
+from recokit.data.ids import MISSING
+from recokit.data.logs.id_columns import as_text, cleaned, without_guards
+from recokit.data.logs.tables import OTHER
 
-_ROWS_JUDGED = 50_000
 _ENOUGH_RETURNS = 20
 # Prices change and products are renamed, so a column may differ between an item's clicks this often, against chance.
 _TOLERATED_CHANGE = 0.25
@@ -16,32 +15,22 @@ _LONG_CODE = r"^-?[0-9]{16,}$"  # a float would merge two of them
 
 
 class Descriptions:
-    """Keeps each item's latest value of those `columns` that are `certain` or prove nearly constant for an item."""
+    """Keeps each item's latest value of some columns."""
 
-    def __init__(self, columns: dict[str, str], certain: Collection[str]) -> None:
-        self.columns = columns  # name in a batch: name in the result
-        self._certain = certain
+    def __init__(self, columns: dict[str, str]) -> None:
+        self.columns = {OTHER + column: name for column, name in columns.items()}  # in a batch: in the result
         self._parts: list[pl.DataFrame] = []
 
-    def add(self, batch: pl.DataFrame, owner: str) -> None:
-        if not self.columns or batch.is_empty():
-            return
-        rows = batch.select(
-            owner, as_text(batch["item"]), *(values_of(batch[key]) for key in self.columns if key in batch)
-        )
-        if not self._parts:
-            judged = rows.head(_ROWS_JUDGED).unique([owner, "item"], keep="first", maintain_order=True)
-            self.columns = {
-                key: name for key, name in self.columns.items() if key in self._certain or _follows_item(judged, key)
-            }
-        self._parts.append(_latest(rows.select("item", *(key for key in self.columns if key in rows))))
+    def add(self, batch: pl.DataFrame) -> None:
+        if values := [values_of(batch[key]) for key in self.columns if key in batch]:
+            self._parts.append(_latest(pl.DataFrame([as_text(batch["item"]), *values])))
 
-    def finish(self, item_ids: pl.Series, delimited: bool) -> pl.DataFrame | None:
+    def finish(self, item_ids: pl.Series, delimited: bool, decimals: bool) -> pl.DataFrame | None:
         """A row for each of `item_ids`."""
-        if not self.columns or not self._parts:
+        if not self._parts:
             return None
         rows = pl.concat(self._parts, how="diagonal")
-        rows = _latest(rows.with_columns(cleaned(rows["item"], "item", delimited)))
+        rows = _latest(rows.with_columns(cleaned(rows["item"], "item", delimited, decimals)))
         rows = item_ids.to_frame("item").join(rows, on="item", how="left", maintain_order="left")
         values = [rows[key].alias(name) for key, name in self.columns.items() if rows[key].count()]
         values = list(map(without_guards, values)) if delimited else values
@@ -49,10 +38,18 @@ class Descriptions:
 
 
 def values_of(column: pl.Series, delimited: bool = False) -> pl.Series:
-    """An attribute as text, and null where it is missing."""
-    text = column.cast(pl.String, strict=False).str.strip_chars()
+    """A column of any type as text, and null where a value is missing."""
+    text = written(column).str.strip_chars()
     text = without_guards(text) if delimited else text
     return text.set(text.is_in(MISSING).fill_null(False), None)
+
+
+def written(column: pl.Series) -> pl.Series:
+    """A column that plays no role must not stop the reading, so one that cannot be text is null."""
+    try:
+        return as_text(column) if column.dtype == pl.Binary else column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return pl.repeat(None, len(column), dtype=pl.String, eager=True).alias(column.name)
 
 
 def typed(text: pl.Series) -> pl.Series:
@@ -73,9 +70,10 @@ def _latest(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.group_by("item", maintain_order=True).agg(pl.all().last(ignore_nulls=True))
 
 
-def _follows_item(rows: pl.DataFrame, column: str) -> bool:
-    """`rows` has one row for each session and item, because a column such as the device is constant in a session."""
-    known = rows.select("item", column).drop_nulls()
+def follows_item(rows: pl.DataFrame, owner: str, column: str) -> bool:
+    """Whether the column is nearly constant for an item."""
+    # A session counts once, because a column such as the device is constant within it.
+    known = rows.unique([owner, "item"], keep="first", maintain_order=True).select("item", column).drop_nulls()
     returns = known.with_columns(first=pl.col(column).first().over("item")).filter(~pl.col("item").is_first_distinct())
     if returns.is_empty():
         return False

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recokit.data.logs.tables import BATCH_ROWS, LINE, Table, series_of
+from recokit.data.logs.tables import BATCH_ROWS, FIRST_ROWS, LINE, Table, series_of
 
 
 def polars_table(name: str, frame: pl.LazyFrame) -> Table:
@@ -17,11 +17,11 @@ def polars_table(name: str, frame: pl.LazyFrame) -> Table:
         for leaf in _leaves(column, pl.nth(place), dtype)
     )
 
-    def batches(wanted: dict[str, str]) -> Iterator[pl.DataFrame]:
-        chosen = frame.select(leaves[column].alias(role) for role, column in wanted.items())
-        return map(_exploded, chosen.with_row_index(LINE, 1).collect_batches(chunk_size=BATCH_ROWS))
+    def batches(rows: pl.LazyFrame, wanted: dict[str, str]) -> Iterator[pl.DataFrame]:
+        chosen = rows.select(leaves[column].alias(role) for role, column in wanted.items())
+        yield from chosen.with_row_index(LINE, 1).collect_batches(chunk_size=BATCH_ROWS)
 
-    return Table(name, list(leaves), batches)
+    return Table(name, list(leaves), partial(batches, frame), partial(batches, frame.head(FIRST_ROWS)))
 
 
 def _leaves(name: str, values: pl.Expr, dtype: Any) -> Iterator[tuple[str, pl.Expr]]:
@@ -36,26 +36,20 @@ def _leaves(name: str, values: pl.Expr, dtype: Any) -> Iterator[tuple[str, pl.Ex
         yield name, values
 
 
-def _exploded(batch: pl.DataFrame) -> pl.DataFrame:
-    lists = [role for role, dtype in batch.schema.items() if isinstance(dtype, pl.List)]
-    if "item" in lists:
-        return batch.explode(lists, empty_as_null=False)
-    return batch.with_columns(pl.col(role).cast(pl.List(pl.String)).list.join("/") for role in lists)
-
-
 def pandas_table(frame: Any) -> Table:
     """Column by column, because Polars' own conversion needs pyarrow and refuses columns of mixed types."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     columns = list(map(str, frame.columns))
-    return Table("the data frame", columns, partial(_pandas_batches, frame, columns))
+    batches, first_rows = (partial(_pandas_batches, rows, columns) for rows in (frame, frame.iloc[:FIRST_ROWS]))
+    return Table("the data frame", columns, batches, first_rows)
 
 
 def _pandas_batches(frame: Any, columns: list[str], wanted: dict[str, str]) -> Iterator[pl.DataFrame]:
     for start in range(0, len(frame), BATCH_ROWS):
         rows = slice(start, start + BATCH_ROWS)
         batch = {role: _from_pandas(frame.iloc[rows, columns.index(column)]) for role, column in wanted.items()}
-        yield _exploded(pl.DataFrame(batch).with_row_index(LINE, start + 1))
+        yield pl.DataFrame(batch).with_row_index(LINE, start + 1)
 
 
 def _from_pandas(column: Any) -> pl.Series:

@@ -1,16 +1,19 @@
 """A log's ids are numbered as they arrive, so that each distinct one is held and cleaned only once."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
-from recokit.data.ids import as_text, cleaned
+from recokit.data.logs.id_columns import as_text, cleaned
 from recokit.support.arrays import Ints
 
 
 class Numbering:
     """Numbers the ids of one column, batch by batch, so that each text is held once."""
 
-    def __init__(self) -> None:
+    def __init__(self, decimals: bool) -> None:
+        self._decimals = decimals
         self._dtype = pl.Categorical(pl.Categories.random())
         self._parts: list[pl.Series] = []
 
@@ -31,10 +34,9 @@ class Numbering:
         column = pl.concat(part.cast(pl.String).cast(self._dtype) if part.dtype == pl.Int32 else part for part in parts)
         codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         written = pl.int_range(codes.max() + 1, dtype=pl.UInt32, eager=True).cat.to(self._dtype).cast(pl.String)
-        texts = cleaned(written, column.name, delimited)
-        if texts is written and not (texts == "").any():
+        texts = cleaned(written, column.name, delimited, self._decimals)
+        if texts is written:
             return codes, texts
-        texts = texts.replace("", None)
         distinct = texts.drop_nulls().unique(maintain_order=True)
         merged = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return np.append(merged, np.int32(-1))[codes], distinct
@@ -53,6 +55,16 @@ def _numbered(numbers: pl.Series) -> tuple[Ints, pl.Series]:
     codes = np.cumsum(present, dtype=np.int32) - 1
     codes[-1] = -1
     return codes[places], pl.Series(np.flatnonzero(present[:-1]) + lowest).cast(pl.String)
+
+
+def without(missing: Collection[str], codes: Ints, texts: pl.Series) -> tuple[Ints, dict[str, int]]:
+    """(the codes, with -1 for each placeholder; how often each of those was written)"""
+    is_missing = np.append(texts.is_in(missing).to_numpy(), False)  # the last place is for blanks
+    if not is_missing.any():
+        return codes, {}
+    blanked = is_missing[codes]
+    found, counts = np.unique(codes[blanked], return_counts=True)
+    return np.where(blanked, np.int32(-1), codes), dict(zip(texts.gather(found), counts.tolist(), strict=True))
 
 
 def by_first_appearance(codes: Ints, count: int) -> tuple[Ints, Ints]:

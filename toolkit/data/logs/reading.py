@@ -1,21 +1,26 @@
 """From a click log to Sessions."""
 
+import json
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from recokit.data.ids import as_event_type, label
-from recokit.data.logs.columns import listing
+from recokit.data.ids import as_event_type, as_ids, label
+from recokit.data.logs.delimited import Header
 from recokit.data.logs.events import Events, read_events
 from recokit.data.logs.numbering import by_first_appearance
 from recokit.data.logs.ordering import click_order, oldest_first
-from recokit.data.logs.sources import Source, is_database
+from recokit.data.logs.sources import READING_SUFFIX, Source, is_database
+from recokit.data.logs.tables import OTHER
+from recokit.data.names import UNUSED, listing
+from recokit.data.pauses import with_pauses
 from recokit.data.reading import IDLE_MINUTES, Reading
 from recokit.data.sessions import Sessions, numbered_types
 from recokit.data.times import DAY, SECOND
@@ -34,6 +39,8 @@ class Log:
     event_counts: dict[str, int]  # of every type, selected or not
     other_events: int  # those of a type that was not selected
     unusable_rows: int
+    placeholders: dict[str, int]  # how often each one stood for an id
+    others: pl.DataFrame  # [clicks] or empty: what else their rows say, as it was written
 
 
 def read_sessions(source: Any, reading: Reading | None = None, **options: Any) -> Sessions:
@@ -48,8 +55,8 @@ def read_sessions(source: Any, reading: Reading | None = None, **options: Any) -
     if given := [name for name, value in options.items() if value is not None]:
         raise RecokitError(f"{listing(given)} cannot apply to ready-made sessions: leave that out, or give the log")
     if isinstance(source, Sessions):
-        return source
-    sessions = Sessions.from_lists(source, reading or Reading())
+        return source if reading is None else _as_read(source, reading)
+    sessions = Sessions.from_lists(source, reading)
     if not len(sessions):
         raise RecokitError("there are no clicks in these sessions: give lists of item ids, such as [['a', 'b']]")
     return sessions
@@ -69,55 +76,118 @@ def read_log(
     idle_minutes: float | None = None,
     reading: Reading | None = None,
     time_format: str | None = None,
+    item_separator: str | None = None,
+    keep_ids: Iterable[str] | None = None,
+    missing_ids: Iterable[str] | None = None,
     column_names: Sequence[str] | None = None,
     encoding: str = "utf-8",
     table: str | None = None,
     query: str | None = None,
+    keep_others: bool = False,
 ) -> Log:
-    """`session` to `category` name columns. A model's `reading` is the default of `event_types` and `idle_minutes`."""
-    flags = {
-        "session": session,
-        "visitor": visitor,
-        "item": item,
-        "time": time,
-        "position": position,
-        "event": event,
-        "category": category,
-    }
-    reading = reading or Reading()
-    idle_minutes = (reading.idle_minutes or IDLE_MINUTES) if idle_minutes is None else idle_minutes
-    if not 0 < idle_minutes < np.inf:
+    """`session` to `category` name columns. Each option overrides its part of `reading`, which a model keeps."""
+    if idle_minutes is not None and not 0 < idle_minutes < np.inf:
         raise RecokitError(f"--idle-minutes must be a number above 0, not {idle_minutes}")
-    if isinstance(column_names, str):
-        column_names = column_names.split(",")
-    asked = tuple(map(str, [event_types] if isinstance(event_types, str) else event_types or ()))
+    if item_separator == "":
+        raise RecokitError("--item-separator must be a character such as '|', or none")
+    columns = {"session": session, "visitor": visitor, "item": item, "time": time}
+    columns |= {"position": position, "event": event, "category": category, "time_format": time_format}
+    flags = {role: name for role, name in columns.items() if name is not None}
+    header = tuple(column_names.split(",") if isinstance(column_names, str) else column_names or ()) or None
+    asked = _texts(event_types)
+    options = {
+        "idle_minutes": idle_minutes and float(idle_minutes),
+        "event_types": asked,
+        "column_names": header,
+        "time_format": time_format,
+        "item_separator": item_separator,
+        "keep_ids": _texts(keep_ids),
+        "missing_ids": _texts(missing_ids),
+    }
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    before_split, own_columns = (
+        _recorded_beside(source) if flags.keys().isdisjoint(("session", "visitor")) else (None, {})
+    )
+    known = reading or before_split
+    start = replace(known or Reading(None), **given)
 
-    flagged = [name for name in flags.values() if name]
-    events = read_events(Source(source, encoding, table, query, column_names, flagged), flags, time_format)
+    header_names = Header(header, start.column_names, [*flags.values(), *start.columns.values()])
+    reading_here = replace(start, item_separator=item_separator or UNUSED) if before_split else start
+    events = read_events(
+        Source(source, encoding, table, query, header_names), own_columns | flags, reading_here, keep_others
+    )
     if asked and "event" not in events.rows:
         raise RecokitError("--event-type needs a column of event types: name it with --event-column")
-    selected = asked or reading.event_types
-    rows, counts = events.rows, _event_counts(events)
-    if selected and "event" in rows:
-        rows, selected = _select(events, selected)
+    rows, found = events.rows, start if before_split else events.reading
+    if found.event_types and "event" in rows:
+        rows, selected = _select(events, found.event_types)
+        found = replace(
+            found, event_types=selected, skips_untyped=found.skips_untyped or (events.rows["event"] < 0).any()
+        )
+    if "session" not in rows:
+        found = replace(found, idle_minutes=found.idle_minutes or IDLE_MINUTES)
 
-    owner = "session" if "session" in rows else "visitor"
-    order, offsets, session_ids = _cut(rows, owner, events.texts[owner], idle_minutes)
-    clicks = rows.drop(owner, "position", "category", strict=False)[order]
+    order, offsets, session_ids = _cut(rows, events.texts, found.idle_minutes)
+    clicks = rows.drop("session", "visitor", "position", strict=False)[order]
     items, used = by_first_appearance(clicks["item"].to_numpy(), len(events.texts["item"]))
+    times = _seconds(clicks["time"]) if "time" in rows else None
+    if known is None and found.idle_minutes is None:
+        found = with_pauses(replace(found, idle_minutes=IDLE_MINUTES), times, offsets)
     types, codes = _event_types(clicks["event"], events.texts["event"]) if "event" in rows else ((), None)
     sessions = Sessions(
         item_ids=events.texts["item"].gather(used).to_list(),
         items=items,
         offsets=offsets,
         session_ids=session_ids.alias("session_id"),
-        times=_seconds(clicks["time"]) if "time" in rows else None,
+        times=times,
         event_types=types,
         events=codes,
         attributes=None if events.attributes is None else events.attributes[used],
-        reading=Reading(float(idle_minutes), selected),
+        reading=found,
     )
-    return Log(sessions, order, counts, len(events.rows) - len(rows), events.unusable)
+    others = [column for column in clicks if column.name.startswith(OTHER)]
+    if keep_others and "event" in rows:
+        others.insert(0, events.texts["event"].gather(clicks["event"].replace(-1, None)).alias("event"))
+    left_out = len(events.rows) - len(rows)
+    return Log(
+        sessions, order, _event_counts(events), left_out, events.unusable, events.placeholders, pl.DataFrame(others)
+    )
+
+
+def _texts(values: Iterable[object] | None) -> tuple[str, ...] | None:
+    return tuple(as_ids([values] if isinstance(values, str) else values or (), "that option")) or None
+
+
+def record_beside(path: Path, reading: Reading, columns: Mapping[str, str]) -> None:
+    """Writes how a log was read, and what the `columns` are called in the file that was made from it."""
+    path.write_text(json.dumps({"columns": columns, "reading": reading.as_json()}, indent=1), encoding="utf-8")
+
+
+def _recorded_beside(source: Any) -> tuple[Reading | None, dict[str, str]]:
+    if not isinstance(source, str | os.PathLike) or is_database(source):
+        return None, {}
+    path = Path(f"{os.fspath(source)}{READING_SUFFIX}").expanduser()
+    if not path.is_file():
+        return None, {}
+    log.info(f"{path} says how to read this log")
+    try:
+        recorded = json.loads(path.read_bytes())
+        return Reading.from_json(recorded["reading"]), dict(recorded["columns"])
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise RecokitError(f"{path} is damaged: delete it, or run recokit split again") from None
+
+
+def _as_read(sessions: Sessions, reading: Reading) -> Sessions:
+    """Ready-made sessions with only the event types of `reading`, and with that as theirs."""
+    if not reading.event_types or sessions.reading.event_types:
+        return sessions
+    sessions = replace(sessions, reading=replace(sessions.reading, event_types=reading.event_types))
+    if sessions.events is None:
+        return sessions
+    kept = np.array([reading.keeps(kind) for kind in sessions.event_types])[sessions.events]
+    if not kept.any():
+        raise RecokitError(f"no event of these sessions is of type {listing(reading.event_types)}")
+    return sessions.only(kept)
 
 
 def _seconds(nanoseconds: pl.Series) -> Floats:
@@ -154,21 +224,23 @@ def _select(events: Events, asked: tuple[str, ...]) -> tuple[pl.DataFrame, tuple
     return rows, tuple(dict.fromkeys([*asked, *sorted(written[code] for code in codes)]))
 
 
-def _cut(rows: pl.DataFrame, owner: str, names: pl.Series, idle_minutes: float) -> tuple[Ints, Ints, pl.Series]:
+def _cut(rows: pl.DataFrame, texts: dict[str, pl.Series], idle_minutes: float | None) -> tuple[Ints, Ints, pl.Series]:
     """(the row of each click, the offsets of the sessions, their ids)"""
+    owner = "session" if "session" in rows else "visitor"
     order, owners = click_order(rows, owner)
     times = rows["time"].to_numpy() if "time" in rows else None
     begins = np.append(True, owners[1:] != owners[:-1])
-    if owner == "visitor" and times is not None:
-        if not (times % DAY).any():
+    uncut = begins.sum()
+    if idle_minutes is not None and times is not None:
+        if owner == "visitor" and not (times % DAY).any():
             log.warning("the times are whole days, so each of a visitor's days is one session")
         begins[1:] |= np.diff(times[order]) > idle_minutes * 60 * SECOND
     starts = np.flatnonzero(begins)
     sessions, order, offsets = oldest_first(order, starts, times)
     owners = owners[starts]
-    ids = names.gather(owners[sessions])
-    if owner == "visitor":
-        visits = np.arange(len(starts)) - np.searchsorted(owners, owners) + 1
-        ids = ids + "#" + pl.Series(visits[sessions]).cast(pl.String)
-        log.info(f"cut each visitor's clicks into sessions at pauses of over {idle_minutes:g} minutes")
+    ids = texts[owner].gather(owners[sessions])
+    if owner == "visitor" or len(starts) > uncut:
+        visits = pl.Series((np.arange(len(starts)) - np.searchsorted(owners, owners) + 1)[sessions])
+        ids = (ids + "#" + visits.cast(pl.String)).zip_with((visits > 1) | (owner == "visitor"), ids)
+        log.info(f"cut each {owner}'s clicks at pauses of over {idle_minutes:g} minutes")
     return order, offsets, ids

@@ -9,24 +9,27 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import IO, Any, cast
+from urllib.parse import unquote
 
 import polars as pl
 
-from recokit.data.logs.delimited import delimited_table
+from recokit.data.logs.delimited import Header, delimited_table
 from recokit.data.logs.frames import pandas_table, polars_table
 from recokit.data.logs.json_lines import json_table
-from recokit.data.logs.tables import EmptyTableError, Table, first_line
+from recokit.data.logs.lines import MAX_LINE_CHARACTERS, LongLineError
+from recokit.data.logs.tables import FIRST_ROWS, EmptyTableError, Table, first_line
 from recokit.errors import RecokitError
 
 log = logging.getLogger("recokit")
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
+READING_SUFFIX = ".reading"  # of the file that `split` writes beside each part
 _DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".inter", ".gz", ".zip", *JSON_SUFFIXES, *PARQUET_SUFFIXES)
 _OTHER_FORMATS = {
     **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV"),
@@ -49,9 +52,8 @@ class Source:
     encoding: str = "utf-8"
     table: str | None = None
     query: str | None = None
-    column_names: Sequence[str] | None = None  # of a file that has no header
-    flagged: Sequence[str] = ()  # names that the user gave, which help to find the header
-    json_lines_searched: int | None = 10_000  # for the names of the columns
+    header: Header = field(default_factory=Header)
+    json_lines_searched: int | None = FIRST_ROWS  # for the names of the columns
 
     def read(self, consume: Callable[[Table], None]) -> None:
         """Call `consume` on each table while it is open, so that any failure is reported with the table's name."""
@@ -79,17 +81,17 @@ class Source:
     def _read_file(self, path: Path, consume: Callable[[Table], None]) -> None:
         suffix = path.suffix.lower()
         if suffix in PARQUET_SUFFIXES:
-            consume(polars_table(str(path), pl.scan_parquet(path, glob=False)))
+            consume(_with_partitions(polars_table(str(path), pl.scan_parquet(path, glob=False))))
         elif suffix == ".zip":
             with zipfile.ZipFile(path) as archive:
                 names = _data_files(str(path), [each.filename for each in archive.infolist() if not each.is_dir()])
                 for name in names:
                     label = f"{path}/{name}"
                     with _explained(label, self.encoding, among_many=len(names) > 1), archive.open(name) as file:
-                        consume(self._table(label, file))
+                        consume(_with_partitions(self._table(label, file)))
         else:
             with path.open("rb") as file:
-                consume(self._table(str(path), file))
+                consume(_with_partitions(self._table(str(path), file)))
 
     def _table(self, name: str, file: IO[bytes]) -> Table:
         path = PurePath(name.lower())
@@ -106,7 +108,13 @@ class Source:
             raise RecokitError(f"unknown encoding {self.encoding!r}: give --encoding a name such as cp1252") from None
         if path.suffix in JSON_SUFFIXES:
             return json_table(name, text, self.json_lines_searched)
-        return delimited_table(name, text, self.column_names, self.flagged)
+        return delimited_table(name, text, self.header)
+
+
+def _with_partitions(table: Table) -> Table:
+    """Hive and Spark keep a column in the names of folders, such as event=view/part-0.parquet."""
+    folders = (re.fullmatch(r"(\w+)=(.*)", folder) for folder in PurePath(table.name).parent.parts)
+    return table.with_constants({match[1]: unquote(match[2]) for match in folders if match})
 
 
 @contextmanager
@@ -117,6 +125,10 @@ def _explained(name: str, encoding: str, among_many: bool = False) -> Iterator[N
         if not among_many:
             raise
         log.warning(f"{name} is empty")
+    except LongLineError:
+        raise RecokitError(
+            f"{name} has a line of over {MAX_LINE_CHARACTERS:,} characters: write each event or session on its own line"
+        ) from None
     except UnicodeError:
         raise RecokitError(f"{name} is not {encoding} text: give --encoding, such as cp1252 or utf-16") from None
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
@@ -131,7 +143,7 @@ def _paths(pattern: str) -> list[Path]:
     if pattern and path.exists():
         return [path]
     matches = sorted(glob.glob(str(path), recursive=True), key=_natural_order) if pattern else []  # noqa: PTH207
-    if files := [Path(match) for match in matches if Path(match).is_file()]:
+    if files := [Path(match) for match in matches if Path(match).is_file() and not match.endswith(READING_SUFFIX)]:
         return files
     raise RecokitError(f"there is no file or folder {pattern!r}: check the path")
 
@@ -139,6 +151,7 @@ def _paths(pattern: str) -> list[Path]:
 def _data_files(folder: str, names: list[str]) -> list[str]:
     """Those files of a folder or an archive that hold data. Spark and macOS leave others that start with _ or a dot."""
     visible = [name for name in names if not re.search(r"(^|/)([._]|readme|licen[cs]e)", name, re.IGNORECASE)]
+    visible = [name for name in visible if not name.endswith(READING_SUFFIX)]
     files = [name for name in visible if name.lower().endswith(_DATA_SUFFIXES) or len(visible) == 1]
     if not files:
         raise RecokitError(f"{folder} holds no CSV, TSV, Parquet or JSON Lines file: name the files with a glob")

@@ -1,12 +1,17 @@
-"""Cutting one log into training and test sessions: by time, or as the paper's benchmarks were cut."""
+"""Cutting a log into training and test sessions: by time, at their last clicks, or as the paper's benchmarks were."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from recokit.data.logs.reading import Log
+from recokit.data.logs.tables import OTHER
+from recokit.data.names import STANDARD_NAMES, UNUSED, plain
 from recokit.errors import RecokitError
+
+logger = logging.getLogger("recokit")
 
 _DAY = 86_400
 _MIN_ITEM_CLICKS = 5
@@ -37,7 +42,11 @@ def split_by_time(log: Log, test_days: float) -> Split:
     """A session is for testing if it ends in the log's last `test_days`, so training sees no click of that period."""
     if not test_days > 0:
         raise RecokitError(f"--test-days must be above 0, not {test_days:g}")
-    clicks = _clicks(log).with_columns(end=pl.col("time").max().over("session"))
+    clicks = _timed_clicks(log)
+    if strays := (clicks["time"] > log.sessions.until).sum():
+        logger.warning(f"left out {strays:,} clicks that are dated long after all others, as by a wrong clock")
+        clicks = clicks.filter(pl.col("time") <= log.sessions.until)
+    clicks = clicks.with_columns(end=pl.col("time").max().over("session"))
     is_test = pl.col("end") > pl.col("end").max() - test_days * _DAY
     train, test = clicks.filter(~is_test), clicks.filter(is_test)
     if train.is_empty():
@@ -46,12 +55,22 @@ def split_by_time(log: Log, test_days: float) -> Split:
     return train, test
 
 
+def split_last(log: Log) -> Split:
+    """Leave-one-out: training lacks each session's last click, and the test has those sessions whole."""
+    clicks = _clicks(log)
+    is_held_out = pl.col("session").is_last_distinct() & (_SESSION_LENGTH > 1)
+    train, test = clicks.filter(~is_held_out), clicks.filter(_SESSION_LENGTH > 1)
+    if test.is_empty():
+        raise RecokitError("no session has two clicks, so there is no last click to hold out")
+    return train, test
+
+
 def split_by_protocol(log: Log, protocol: Protocol) -> Split:
     # The published counts need every detail: a session's date is that of its last row in the file, in whole seconds;
     # each filter runs once and in this order; and a session dated exactly on the boundary is in neither part.
     row = pl.col("row")
     clicks = (
-        _clicks(log)
+        _timed_clicks(log)
         .with_columns(row=log.file_order)
         .with_columns(end=pl.col("time").get(row.arg_max()).floor().over("session"), row=row.min().over("session"))
         .filter(_SESSION_LENGTH > 1)
@@ -78,28 +97,32 @@ def _newest_examples(clicks: pl.DataFrame, examples: int) -> pl.DataFrame:
 
 def _clicks(log: Log) -> pl.DataFrame:
     sessions = log.sessions
-    if sessions.times is None:
-        raise RecokitError("the log has no times to split by: name their column with --time-column")
     owners = np.repeat(np.arange(len(sessions), dtype=np.int32), sessions.lengths)
-    clicks = pl.DataFrame({"session": owners, "item": sessions.items, "time": sessions.times})
-    return (
-        clicks
-        if sessions.events is None
-        else clicks.with_columns(event_type=pl.Series(sessions.event_types).gather(sessions.events))
-    )
+    clicks = pl.DataFrame({"session": owners, "item": sessions.items}).with_row_index("click")
+    return clicks if sessions.times is None else clicks.with_columns(time=sessions.times)
 
 
-def as_rows(clicks: pl.DataFrame, log: Log) -> pl.LazyFrame:
-    """One part of a split, in a form that reads back with no flags."""
-    sessions = log.sessions
+def _timed_clicks(log: Log) -> pl.DataFrame:
+    if log.sessions.times is None:
+        raise RecokitError("the log has no times to split by: name their column with --time-column")
+    return _clicks(log)
+
+
+def as_rows(clicks: pl.DataFrame, log: Log) -> tuple[pl.LazyFrame, dict[str, str]]:
+    """(one part of a split with the standard names and every other column of the log, the column of each role)"""
+    sessions, names = log.sessions, STANDARD_NAMES | {"position": "position"}
     rows = clicks.select(
-        session_id=sessions.session_ids.gather(clicks["session"]),
-        item_id=pl.Series(sessions.item_ids).gather(clicks["item"]),
+        session=sessions.session_ids.gather(clicks["session"]),
+        item=pl.Series(sessions.item_ids).gather(clicks["item"]),
         position=pl.int_range(pl.len()).over("session"),
-        timestamp=(pl.col("time") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")),
     )
-    if "event_type" in clicks:
-        rows = rows.with_columns(clicks["event_type"].cast(pl.String))
-    if sessions.attributes is not None:
-        rows = rows.with_columns(sessions.attributes.drop("item_id")[clicks["item"]])
-    return rows.lazy()
+    if "time" in clicks:
+        rows = rows.with_columns((clicks["time"] * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
+    rows = rows.with_columns(column.gather(clicks["click"]) for column in log.others)
+    roles = {role: name if role in rows else UNUSED for role, name in names.items()} | {"visitor": UNUSED}
+    taken = set(map(plain, names.values()))
+    for key in rows.columns:
+        if key.startswith(OTHER):
+            name = key.removeprefix(OTHER)
+            names[key] = f"{name}_in_log" if plain(name) in taken else name
+    return rows.rename(names, strict=False).lazy(), roles

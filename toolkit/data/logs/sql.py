@@ -1,14 +1,17 @@
 """Databases, through SQLAlchemy. No message shows a URL's password."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
-from recokit.data.logs.columns import listing
-from recokit.data.logs.tables import BATCH_ROWS, LINE, Table, first_line, series_of
+from recokit.data.logs.tables import BATCH_ROWS, FIRST_ROWS, LINE, Table, first_line, series_of
+from recokit.data.names import listing
 from recokit.errors import RecokitError
 
 
@@ -41,6 +44,8 @@ def _engine(database: str | sa.URL, create: bool) -> sa.Engine:
         raise RecokitError(
             "the database URL is not like postgresql://user:password@host/name; write an @ in a password as %40"
         ) from None
+    if url.get_backend_name() == "postgres":  # as hosting services write it
+        url = url.set(drivername=url.drivername.replace("postgres", "postgresql", 1))
     # SQLite would answer a mistyped path by making an empty database there.
     is_file = url.get_backend_name() == "sqlite" and "uri" not in url.query
     if is_file and not create and not Path(url.database or "").is_file():
@@ -84,14 +89,17 @@ def sql_table(connection: sa.Connection, table: str | None, query: str | None) -
             problem = f"has no table {table!r}" if table else "needs --table or --query"
             raise RecokitError(f"{database} {problem}; its tables are: {tables}")
         result = connection.execute(sa.select(sa.text("*")).select_from(sa.table(name, schema=schema)))
-    columns = list(result.keys())
+    columns, first_rows = list(result.keys()), [result.fetchmany(FIRST_ROWS)]
 
-    def batches(wanted: dict[str, str]) -> Iterator[pl.DataFrame]:
+    def batches(parts: Iterable[Sequence[sa.Row[Any]]], wanted: dict[str, str]) -> Iterator[pl.DataFrame]:
         places = {role: columns.index(column) for role, column in wanted.items()}
         first = 1
-        for rows in result.partitions(BATCH_ROWS):
+        for rows in filter(None, parts):
             batch = {role: series_of([row[place] for row in rows]) for role, place in places.items()}
             yield pl.DataFrame(batch).with_row_index(LINE, first)
             first += len(rows)
 
-    return Table(f"{table or 'the query'} in {database}", columns, batches)
+    all_rows = chain(first_rows, result.partitions(BATCH_ROWS))
+    return Table(
+        f"{table or 'the query'} in {database}", columns, partial(batches, all_rows), partial(batches, first_rows)
+    )

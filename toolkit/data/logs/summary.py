@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recokit.data.logs.columns import candidates
 from recokit.data.logs.reading import Log
+from recokit.data.names import usual
 from recokit.data.sessions import Sessions
 from recokit.support.arrays import Ints
 
@@ -38,6 +38,8 @@ def summarise(log: Log) -> dict[str, Any]:
         },
         "repeat_rate": round(_repeats(sessions) / max(1, sessions.examples), 4),
         "left_out": {"unusable_rows": log.unusable_rows, "other_event_types": log.other_events},
+        "placeholders": log.placeholders,
+        "idle_minutes": sessions.reading.idle_minutes,
         "filters": {
             "one_click_sessions": int((lengths == 1).sum()),
             "click_limit": sessions.click_limit,
@@ -56,7 +58,7 @@ def summarise(log: Log) -> dict[str, Any]:
 
 
 def _categories(sessions: Sessions) -> int | None:
-    if sessions.attributes is None or not (found := candidates(sessions.attributes, "category")):
+    if sessions.attributes is None or not (found := usual(sessions.attributes.columns, "category")):
         return None
     return sessions.attributes[found[0]].drop_nulls().n_unique()
 

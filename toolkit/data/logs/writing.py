@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from recokit.data.ids import without_formulas
+from recokit.data.logs.id_columns import without_formulas
 from recokit.data.logs.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, Source, is_url
 from recokit.data.logs.tables import BATCH_ROWS, Table
 from recokit.errors import RecokitError
