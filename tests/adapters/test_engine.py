@@ -3,6 +3,7 @@
 import json
 import threading
 
+import crashing_poster
 import pytest
 from feed import MINUTE, Feed
 from serving import NOON, offline, pairs, random_clicks, small_model
@@ -175,6 +176,19 @@ def test_a_post_that_is_sent_again_counts_once(knn, state_url):
             assert len(feed.engine.post(feed.state, events(clicks)[:30])) == 30
     assert twice.engine.post(twice.state, events(clicks)[30:]) == once.engine.post(once.state, events(clicks)[30:])
     assert twice.items("s1") == once.items("s1")
+
+
+@pytest.mark.slow
+def test_kill_9_at_each_step_of_a_post_loses_and_doubles_nothing(knn, state_url, spawn, tmp_path):
+    posted = events(random_clicks(80))
+    (tmp_path / "events.jsonl").write_bytes(b"\n".join(posted))
+    assert spawn(state_url, program=[crashing_poster.__file__]).exit_code() == 0
+    answers, replay = (
+        (tmp_path / "answers.jsonl").read_bytes().splitlines(),
+        Engine(knn, k=5).post(State("sqlite://"), posted),
+    )
+    # The fifth post was stored and never answered. Sent again, it is answered by a model that has learned it.
+    assert answers[:40] == replay[:40] and answers[50:] == replay[50:] and len(answers) == 80
 
 
 def test_a_deferred_file_is_created_by_the_first_event(knn, tmp_path):

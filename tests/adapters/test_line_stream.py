@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from feed import Feed
 from serving import NOON, offline, pairs, random_clicks
 from typer.testing import CliRunner
 
@@ -49,6 +50,50 @@ def test_a_file_with_no_click_is_an_error(knn, tmp_path):
     (tmp_path / "clicks.csv").write_text("session_id,item_id\ns,i1\n")
     with pytest.raises(recokit.RecokitError, match="none of the 2 lines"):
         run(knn, tmp_path / "clicks.csv")
+
+
+@pytest.mark.parametrize("bad", [0, 1])
+def test_a_file_of_only_unwanted_events_is_an_error(knn, tmp_path, bad):
+    lines = ['{"session_id": "s", "item_id": "i1", "event_type": "search"}'] * 2 + ["{"] * bad
+    (tmp_path / "clicks.jsonl").write_text("\n".join(lines))
+    arguments = ["stream", str(tmp_path / "model"), "--input", str(tmp_path / "clicks.jsonl"), "--event-type", "view"]
+    with pytest.raises(recokit.RecokitError, match=f"{bad} are bad.*2 are events of other types"):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def test_a_run_continues_yesterdays_sessions_and_then_purges_the_others(knn, tmp_path, wall_clock):
+    path, url = tmp_path / "clicks.jsonl", f"sqlite:///{tmp_path}/state.db"
+    for sessions in (["goes on", "ended"], ["goes on"]):
+        path.write_text(
+            "\n".join(
+                json.dumps({"session_id": each, "item_id": f"i{len(sessions)}", "timestamp": NOON}) for each in sessions
+            )
+        )
+        run(knn, path, state=url)
+        feed = Feed(knn, url, group="recokit")
+        stored, items = feed.stored(), feed.items("goes on")
+        wall_clock.advance(24 * 3600)
+    assert (stored, items) == ({"goes on"}, ["i2", "i1"])
+
+
+@pytest.mark.slow
+def test_a_decoder_that_hangs_shows_in_health_and_does_not_outlast_sigterm(knn, spawn, tmp_path):
+    (tmp_path / "hanging.py").write_text(
+        "import sys, time\n"
+        "sys.modules['recokit.adapters.running.health'].STUCK_SECONDS = 0.2\n"
+        "sys.modules['recokit.cli.stream'].STOP_SECONDS = 0.2\n"
+        "def read(raw):\n    while True:\n        time.sleep(1)\n"
+    )
+    process = spawn(
+        "stream", "model", "--decoder", "hanging:read", "--metrics-port", 0, stdin=subprocess.PIPE, bufsize=0
+    )
+    process.wait_for(lambda: process.health()["status"] == "ok")
+    with process.popen.stdin as clicks:
+        clicks.write(b"{}\n")
+        process.wait_for(lambda: process.health()["status"] == "down")
+        assert "progress" in process.health()["problems"]
+        process.popen.terminate()
+        assert process.exit_code() == 1 and "hanging.py" in process.log
 
 
 def test_with_a_state_a_grown_file_resumes_and_a_new_one_is_read_whole(knn, tmp_path):
