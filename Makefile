@@ -5,13 +5,26 @@ COPY = build/installed
 # pip is told not to compile all of TensorFlow, so Python must be free to keep the modules that it does compile.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+PYTEST = TF_NUM_INTRAOP_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
+KAFKA_PORT ?= 9092
+
+.PHONY: demo test quick cluster kafka lint
 
 demo: .venv/installed
 	$(BIN)/recokit train --embedder skipgram --encoder transformer
 
 test: .venv/installed
-	TF_NUM_INTRAOP_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST) -n 2 --dist loadfile
+
+quick: .venv/installed
+	$(PYTEST) -n 2 --dist loadfile -m 'not slow'
+
+# Three brokers fill a small machine, so these tests run alone.
+cluster: .venv/installed
+	$(PYTEST) -m cluster tests/adapters/kafka
+
+kafka:
+	exec $(PYTHON) broker/local_kafka.py $(KAFKA_PORT)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -11,13 +11,14 @@ from kafka.errors import KafkaError
 from recokit.adapters.engine import PURGE_SECONDS, Engine
 from recokit.adapters.kafka.options import KafkaOptions
 from recokit.adapters.kafka.reader import TopicReader
+from recokit.adapters.kafka.watch import Survey, Watch
 from recokit.adapters.kafka.writer import TopicWriter
 from recokit.adapters.state.database import DATABASE_ERRORS, describe, fatal_database_errors
 from recokit.adapters.state.store import DEFAULT_GROUP, DEFAULT_STATE, PositionMovedError, State
 from recokit.errors import RecokitError
 
 _COMMIT_SECONDS = 1.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
 
 
 class KafkaStream:
@@ -49,7 +50,8 @@ class KafkaStream:
         self._options = KafkaOptions(bootstrap_servers, kafka or {})
         self._state = State(state or DEFAULT_STATE, group)
         self._stopping = threading.Event()
-        self._committed_at = self._checked_at = 0.0
+        self._committed_at = self._purged_at = 0.0
+        self._pause = _FIRST_PAUSE
 
     def stop(self) -> None:
         """Make `run` return after the batch in hand. Any thread or a signal handler may call it."""
@@ -59,52 +61,75 @@ class KafkaStream:
         with ExitStack() as stack:
             stack.callback(self._state.engine.dispose)
             reader, writer = self._connect(stack)
-            pause = _FIRST_PAUSE
+            watch = Watch(reader, self._state)
             while not self._stopping.is_set():
                 try:
-                    if self._step(reader, writer):
-                        self._health.clear("kafka", "state")
-                        pause = _FIRST_PAUSE
+                    self._look_around(reader, watch)
+                    self._answer(reader, writer, watch)
                 except PositionMovedError:
                     reader.rewind()
                 except (KafkaError, *DATABASE_ERRORS) as error:
                     part = "kafka" if isinstance(error, KafkaError) else "state"
-                    self._health.fail(part, f"{self._options.redact(describe(error))}; trying again in {pause:g} s")
+                    reason = self._options.redact(describe(error))
+                    self._health.fail(part, f"{reason}; trying again in {self._pause:g} s")
                     reader.rewind()
-                    self._checked_at = 0.0
-                    self._stopping.wait(pause)
-                    pause = min(2 * pause, _LONGEST_PAUSE)
+                    self._stopping.wait(self._pause)
+                    self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
     def _connect(self, stack: ExitStack) -> tuple[TopicReader, TopicWriter]:
         with self._options.explaining_failure(), fatal_database_errors():
-            self._options.check()
-            reader = TopicReader(self._options.consumer(self._state.group), self._input, self._state)
+            reader = TopicReader(self._options, self._input, self._state)
             stack.callback(reader.close)
             writer = TopicWriter(self._options, self._output, self._dead_letters)
             stack.callback(writer.close)
             for topic in filter(None, (self._output, self._dead_letters)):
                 writer.partitions(topic)
+            partitions = writer.partitions(self._input)
             stack.enter_context(self.engine.running(self._state))
-            reader.join(writer.partitions(self._input), self._from_beginning)
+            reader.start(partitions, self._from_beginning)
         return reader, writer
 
-    def _step(self, reader: TopicReader, writer: TopicWriter) -> bool:
-        """Whether all is known to be well: reading again a record that was already answered proves nothing."""
-        if reads := reader.read():
-            reader.positions |= self.engine.process(self._state, self._input, reads, writer.deliver)
+    def _answer(self, reader: TopicReader, writer: TopicWriter, watch: Watch) -> None:
+        reads = reader.read()
         self._health.ready |= reader.joined
+        if reads:
+            watch.note(reads)
+            writer.connect()  # which may take seconds, so not while the sessions are locked
+            reader.positions |= self.engine.process(self._state, self._input, reads, writer.deliver)
+            if any(read.records for read in reads.values()):  # reading an answered record again proves nothing
+                self._recovered()
+
+    def _look_around(self, reader: TopicReader, watch: Watch) -> None:
         now = time.monotonic()
         if now - self._committed_at > _COMMIT_SECONDS:
-            reader.commit()
             self._committed_at = now
-        if now - self._checked_at > PURGE_SECONDS:
-            self._check_backlog(reader)
-            self._checked_at = now
-        return not reads or any(read.records for read in reads.values())
+            reader.commit()
+        if (survey := watch.survey()) is None:
+            return
+        self._report(survey, reader)
+        if stall := watch.stall():
+            # Nothing is lost by starting afresh, and it ends whatever state the client has got into.
+            watch.restart()
+            self._health.fail("kafka", f"{stall}; connecting again")
+            reader.reconnect()
+        elif now - self._purged_at > PURGE_SECONDS:
+            self._purged_at = now
+            self.engine.purge(self._state, survey.positions, survey.ends)
 
-    def _check_backlog(self, reader: TopicReader) -> None:
-        """Measure the lag and purge. This also finds an outage, which to poll() is just a quiet topic."""
-        positions = self._state.positions(self._input)
-        ends = reader.ends(positions)
-        self.engine.metrics.lag.set(sum(end - positions[key].next_offset for key, end in ends.items()))
-        self.engine.purge(self._state, positions, ends)
+    def _report(self, survey: Survey, reader: TopicReader) -> None:
+        if not survey.waiting:
+            if survey.offline:
+                cause = self._options.redact(describe(survey.error)) if survey.error else "it has no leader"
+                self._health.fail("kafka", f"no partition of {self._input} can be read ({cause})")
+            return
+        self.engine.metrics.lag.set(sum(survey.waiting.values()))
+        if survey.offline:
+            self._health.warn("partitions", f"{self._input}{survey.offline} has no leader that answers")
+        else:
+            self._health.clear("partitions")
+        if reader.joined and not any(survey.waiting.get(partition) for partition in reader.positions):
+            self._recovered()
+
+    def _recovered(self) -> None:
+        self._health.clear("kafka", "state")
+        self._pause = _FIRST_PAUSE

@@ -3,23 +3,26 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
 
+from recokit.adapters.kafka.client import Consumer, Producer
 from recokit.errors import RecokitError
 
 _SHARED = {"bootstrap_timeout_ms": 6000, "reconnect_backoff_max_ms": 2000, "metrics_enabled": False}
 _CONSUMER = _SHARED | {
     "isolation_level": "read_committed",
     "session_timeout_ms": 10_000,
+    "heartbeat_interval_ms": 1000,  # a worker hears of a rebalance by its heartbeat, and the others wait for it
+    "max_poll_interval_ms": 60_000,  # after which a stuck worker's partitions go to the others
+    "request_timeout_ms": 10_000,
     "fetch_max_wait_ms": 100,
 }
-# Each batch is flushed, so lingering only stops the sender from cutting it into many requests.
-_PRODUCER = _SHARED | {"linger_ms": 100, "batch_size": 128 * 1024, "max_block_ms": 5000}
+# Half of what a topic accepts by default.
+_PRODUCER = _SHARED | {"batch_size": 512 * 1024, "max_block_ms": 5000}
 
 _DELIVERY = "it would put clicks or answers at risk"
 _REFUSED = {
@@ -31,11 +34,13 @@ _REFUSED = {
     "transactional_id": _DELIVERY,
     "key_deserializer": "use --decoder",
     "value_deserializer": "use --decoder",
+    "key_serializer": "keys are written as UTF-8",
+    "value_serializer": "answers are written as JSON",
     "ssl_crlfile": "kafka-python cannot apply it; pass an ssl_context from Python",
     "ssl_ciphers": "kafka-python ignores it; pass an ssl_context from Python",
 }
 _SECRETS = ("sasl_plain_password", "ssl_password", "proxy_url", "socks5_proxy")
-_DEFAULTS = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+_DEFAULTS = Producer.DEFAULT_CONFIG | Consumer.DEFAULT_CONFIG
 
 
 class KafkaOptions:
@@ -57,20 +62,17 @@ class KafkaOptions:
 
     def check(self) -> None:
         """Raise unless a broker lets us in."""
-        with self.explaining_failure(), closing(self.consumer(None)) as consumer:
-            # Given an api_version, bootstrap() ignores its timeout and joins an attempt that has none.
-            manager = consumer._manager
-            manager.run(
-                manager.wait_for, manager.bootstrap_async(refresh=False), consumer.config["bootstrap_timeout_ms"]
-            )
+        with self.explaining_failure():
+            self.consumer("unjoined").close()  # some options are refused without a group
 
-    def consumer(self, group: str | None) -> Any:
+    def consumer(self, group: str | None) -> Consumer:
         # With no reset policy, an offset that the topic does not have raises instead of being skipped.
         fixed = {"group_id": group, "enable_auto_commit": False, "auto_offset_reset": "none"}
-        return self._create(KafkaConsumer, _CONSUMER | fixed)
+        return Consumer(**_CONSUMER | self._known_to(Consumer) | fixed)
 
-    def producer(self) -> Any:
-        return self._create(KafkaProducer, _PRODUCER)
+    def producer(self) -> Producer:
+        # Batches are handed over whole, so there is nothing to linger for.
+        return Producer(**_PRODUCER | self._known_to(Producer) | {"linger_ms": 0})
 
     def redact(self, message: object) -> str:
         text = str(message)
@@ -90,15 +92,17 @@ class KafkaOptions:
             raise
         except (KafkaError, OSError, ValueError) as error:
             reason = self.redact(cause.error if cause.error and isinstance(error, KafkaTimeoutError) else error)
+            if "socket disconnected" in reason and "sasl_mechanism" in self._options:
+                # kafka-python drops a reply that arrives together with the hang-up.
+                reason += ", as after a wrong user name or password"
             raise RecokitError(
                 f"cannot use Kafka at {self._servers}: check --bootstrap-servers and --kafka ({reason})"
             ) from None
         finally:
             client_log.removeHandler(cause)
 
-    def _create(self, client: Any, defaults: Mapping[str, Any]) -> Any:
-        chosen = {name: value for name, value in self._options.items() if name in client.DEFAULT_CONFIG}
-        return client(**{**defaults, **chosen})
+    def _known_to(self, client: Any) -> dict[str, Any]:
+        return {name: value for name, value in self._options.items() if name in client.DEFAULT_CONFIG}
 
 
 class _FirstCause(logging.Handler):

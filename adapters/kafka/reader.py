@@ -3,192 +3,164 @@
 import logging
 import time
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
-from kafka.errors import (
-    KafkaError,
-    LogTruncationError,
-    NoOffsetForPartitionError,
-    OffsetOutOfRangeError,
-)
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError, LogTruncationError, OffsetOutOfRangeError
 
 from recokit.adapters.engine import BATCH_RECORDS, Read
+from recokit.adapters.kafka.client import Fetched
+from recokit.adapters.kafka.options import KafkaOptions
 from recokit.adapters.records.clicks import Record, Source
 from recokit.adapters.state.store import Position, State
 from recokit.errors import RecokitError
 
 log = logging.getLogger("recokit")
 
-# kafka-python throws away a group join that completes between two polls. So polls are long, and out of step with the
-# whole seconds that brokers take over a rebalance. Records end a poll early.
-_POLL_MS = 730
-_REQUEST_MS = 4000
-_GATHER_MS = 5
-
-
-class _Assignment(ConsumerRebalanceListener):
-    """Runs on the client's own thread, where the consumer cannot be used: it only takes note."""
-
-    joined = False
-    needs_seek = False
-
-    @property
-    def settled(self) -> bool:
-        return self.joined and not self.needs_seek
-
-    def on_partitions_revoked(self, revoked: object) -> None:
-        self.joined = False
-
-    def on_partitions_assigned(self, assigned: object) -> None:
-        self.joined = self.needs_seek = True
+_WAIT_MS = 200  # records end a wait early
+_CLOSE_MS = 1000
 
 
 class TopicReader:
-    def __init__(self, consumer: Any, topic: str, state: State) -> None:
+    def __init__(self, options: KafkaOptions, topic: str, state: State) -> None:
+        self.topic, self._options, self._state = topic, options, state
+        self.consumer = options.consumer(state.group)
+        self.joined = False
         self.positions: dict[int, Position] = {}  # of the partitions that this worker holds
-        self._consumer, self._topic, self._state = consumer, topic, state
-        self._assignment = _Assignment()
-        self._longest_fetch_ms = consumer.config["fetch_max_wait_ms"]
+        self._beginnings: dict[int, int] = {}  # as last looked up
+        self._needs_seek = True
 
-    @property
-    def joined(self) -> bool:
-        return self._assignment.joined
-
-    def join(self, partitions: Collection[int], from_beginning: bool) -> None:
-        """Join the group. Where it starts is stored first, so that no click is missed while it joins."""
-        self._consumer.subscribe([self._topic], listener=self._assignment)
-        # This also loads the topic's metadata. Loaded after the first poll, it would start a second rebalance.
-        starts = self._beginnings(partitions) if from_beginning else self.ends(partitions)
-        if not self._state.positions(self._topic):
-            self._state.start_at(self._topic, starts | self._committed(partitions))
+    def start(self, partitions: Collection[int], from_beginning: bool) -> None:
+        """Where a new group starts is stored before it joins, so that no click is missed meanwhile."""
+        self.consumer.subscribe([self.topic])
+        # This also loads the topic's metadata. Loaded after the join, it would start a second rebalance.
+        starts, _ = self.consumer.beginnings(self.topic) if from_beginning else self.consumer.ends(self.topic)
+        starts |= self.consumer.committed_offsets(self._named(partitions))
+        if not self._state.positions(self.topic):
+            if offline := sorted(set(partitions) - set(starts)):
+                raise RecokitError(f"a new group cannot start while {self.topic}{offline} has no leader: restore it")
+            self._state.start_at(self.topic, starts)
 
     def rewind(self) -> None:
         """Go back to the stored positions before reading on."""
-        self._assignment.needs_seek = True
+        self._needs_seek = True
+
+    def reconnect(self) -> None:
+        fresh = self._options.consumer(self._state.group)
+        self.close()
+        self.consumer, self.joined = fresh, False
+        fresh.subscribe([self.topic])
 
     def read(self) -> dict[int, Read]:
-        if self.joined and self._assignment.needs_seek:
+        if self.consumer.must_join and not self._join():
+            return {}
+        if self._needs_seek:
             self._seek()
         try:
-            polled = self._gather()
-        except (NoOffsetForPartitionError, OffsetOutOfRangeError, LogTruncationError):
+            fetched = self.consumer.fetch(BATCH_RECORDS, _WAIT_MS)
+        except (OffsetOutOfRangeError, LogTruncationError):
             self.rewind()
+            self.check_range()
             return {}
-        if not self._assignment.settled:  # these were fetched from some other position
-            return {}
-        reads = {where.partition: self._as_read(where.partition, records) for where, records in polled.items()}
-        return reads or self._markers_passed()
+        # Transaction markers and aborted records move a partition on without bringing a record.
+        return {
+            partition: self._as_read(partition, fetched.get(partition, ()), reached)
+            for partition, reached in self.consumer.reached().items()
+            if partition in fetched or reached > self.positions[partition].next_offset
+        }
 
-    def ends(self, partitions: Collection[int]) -> dict[int, int]:
-        return _by_partition(self._consumer.end_offsets(self._named(partitions), _REQUEST_MS))
+    def check_range(self) -> None:
+        """Raise if a stored position is no longer in the topic."""
+        # Other workers move the positions on. In this order, that cannot look like a fault.
+        self._beginnings = self.consumer.beginnings(self.topic).found
+        stored = self._state.positions(self.topic)
+        ends = self.consumer.ends(self.topic).found
+        for partition, position in stored.items():
+            offset = position.next_offset
+            if offset > (end := ends.get(partition, offset)):
+                raise self._changed(partition, f"ends at offset {end} but was read up to {offset}")
+            if offset < (beginning := self._beginnings.get(partition, offset)):
+                raise RecokitError(
+                    f"{self.topic}[{partition}] dropped offsets {offset} to {beginning - 1} before they were read: "
+                    "lengthen its retention, and start again with a new --group and --from-beginning"
+                )
 
     def commit(self) -> None:
         """Tell Kafka the positions, for its lag monitors. A failure is harmless: the next commit repeats it."""
-        if self.positions and self._assignment.settled:
-            offsets = [OffsetAndMetadata(position.next_offset, "", -1) for position in self.positions.values()]
-            with suppress(KafkaError):
-                self._consumer.commit(dict(zip(self._named(self.positions), offsets, strict=True)), _POLL_MS)
+        if offsets := self._offsets():
+            self.consumer.commit_async(offsets, lambda *_: None)
 
     def close(self) -> None:
-        self.commit()
         with suppress(KafkaError):
-            self._consumer.close(timeout_ms=_POLL_MS)
+            self.consumer.commit(self._offsets(), _CLOSE_MS)
+        with suppress(KafkaError):
+            self.consumer.close(timeout_ms=_CLOSE_MS)
 
-    def _gather(self) -> dict[Any, list[Any]]:
-        """A batch of the records that are waiting. One fetch may bring only a few of them."""
-        started = time.monotonic()
-        polled: dict[Any, list[Any]] = self._consumer.poll(_POLL_MS, BATCH_RECORDS)
-        # A broker may sit out a fetch's whole wait, with other requests queued behind it. So the wait follows the
-        # pace of the clicks: short on a busy topic, and long on a quiet one, where short ones would only burn CPU.
-        quiet_ms = 1000 * (time.monotonic() - started)
-        self._consumer._fetcher.config["fetch_max_wait_ms"] = min(1 + int(quiet_ms / 4), self._longest_fetch_ms)
-        while (room := BATCH_RECORDS - sum(map(len, polled.values()))) and self._is_behind(polled):
-            if not (more := self._consumer.poll(_GATHER_MS, room)):
-                break
-            for where, records in more.items():
-                polled.setdefault(where, []).extend(records)
-        return polled
-
-    def _is_behind(self, polled: Mapping[Any, list[Any]]) -> bool:
-        return self._assignment.settled and any(
-            records[-1].offset + 1 < (self._consumer.highwater(where) or 0) for where, records in polled.items()
-        )
-
-    def _as_read(self, partition: int, polled: list[Any]) -> Read:
-        start, last, now = self.positions[partition], polled[-1], time.time()
-        records = []
-        for record in polled:
-            if record.offset >= start.next_offset:
-                written = record.timestamp / 1000 if record.timestamp > 0 else now
-                records.append(Record(Source(self._topic, partition, record.offset), written, record.key, record.value))
-            elif record.offset == start.last_offset and _checksum(record) != start.checksum:
-                raise self._changed(partition, f"holds another record at offset {record.offset} than it did")
-        return Read(records, start, Position(last.offset + 1, last.offset, _checksum(last)) if records else start)
-
-    def _markers_passed(self) -> dict[int, Read]:
-        """Transaction markers and aborted records take up offsets, and would look like a backlog for ever."""
-        reads = {}
-        for partition, start in self.positions.items() if self._assignment.settled else ():
-            reached = self._consumer.position(TopicPartition(self._topic, partition), 0)
-            if reached is not None and reached > start.next_offset:
-                reads[partition] = Read([], start, start._replace(next_offset=reached))
-        return reads
+    def _join(self) -> bool:
+        self.commit()
+        self.joined = False
+        if self.consumer.join(_WAIT_MS):
+            self.joined = self._needs_seek = True
+            self.positions = {}
+        return self.joined
 
     def _seek(self) -> None:
-        partitions = sorted(where.partition for where in self._consumer.assignment())
-        beginnings = self._beginnings(partitions)
-        self._state.start_at(self._topic, beginnings)  # a partition that was added later is read whole
-        stored, committed = self._state.positions(self._topic), self._committed(partitions)
-        ends = self.ends(partitions)  # after the positions, which the last owner may still have been moving
+        partitions = sorted(where.partition for where in self.consumer.assignment())
+        self._state.start_at(self.topic, dict.fromkeys(partitions, 0))  # a partition added later is read whole
+        stored = self._state.positions(self.topic)
         for partition in partitions:
-            offset, last, beginning = (
-                stored[partition].next_offset,
-                stored[partition].last_offset,
-                beginnings[partition],
-            )
-            if offset > ends[partition]:
-                raise self._changed(partition, f"ends at offset {ends[partition]} but was read up to {offset}")
-            if offset < beginning:
-                raise RecokitError(
-                    f"{self._topic}[{partition}] dropped offsets {offset} to {beginning - 1} before they were read: "
-                    "lengthen its retention, and start again with a new --group and --from-beginning"
-                )
-            if committed.get(partition, offset) != offset:
-                log.info(
-                    f"{self._topic}[{partition}] resumes at the state's offset {offset}, not at Kafka's "
-                    f"{committed[partition]}; to start elsewhere, use a new --group"
-                )
             # The last record is read again, to see that this is still the same topic.
-            start = last if last is not None and last >= beginning else offset
-            self._consumer.seek(TopicPartition(self._topic, partition), start)
-        if list(self.positions) != partitions or not partitions:
-            log.info("Reading partitions %s of %s", partitions, self._topic)
+            last = stored[partition].last_offset
+            is_kept = last is not None and last >= self._beginnings.get(partition, 0)
+            self.consumer.seek(
+                TopicPartition(self.topic, partition), last if is_kept else stored[partition].next_offset
+            )
+        if not self.positions:
+            log.info("Reading partitions %s of %s", partitions, self.topic)
+            self._mention_other_offsets(partitions, stored)
         self.positions = {partition: stored[partition] for partition in partitions}
-        self._assignment.needs_seek = False
+        self._needs_seek = False
+
+    def _mention_other_offsets(self, partitions: Collection[int], stored: dict[int, Position]) -> None:
+        with suppress(KafkaError):
+            for partition, committed in self.consumer.committed_offsets(self._named(partitions)).items():
+                if committed != (offset := stored[partition].next_offset):
+                    log.info(
+                        f"{self.topic}[{partition}] resumes at the state's offset {offset}, not at Kafka's "
+                        f"{committed}; to start elsewhere, use a new --group"
+                    )
+
+    def _as_read(self, partition: int, fetched: Sequence[Fetched], reached: int) -> Read:
+        start, now = self.positions[partition], time.time()
+        records = []
+        for record in fetched:
+            if record.offset >= start.next_offset:
+                written = record.timestamp / 1000 if record.timestamp > 0 else now
+                records.append(Record(Source(self.topic, partition, record.offset), written, record.key, record.value))
+            elif record.offset == start.last_offset and _checksum(record) != start.checksum:
+                raise self._changed(partition, f"holds another record at offset {record.offset} than it did")
+        end = start._replace(next_offset=max(reached, start.next_offset))
+        if records:
+            end = end._replace(last_offset=fetched[-1].offset, checksum=_checksum(fetched[-1]))
+        return Read(records, start, end)
 
     def _changed(self, partition: int, how: str) -> RecokitError:
         return RecokitError(
-            f"{self._topic}[{partition}] {how}, so the topic was recreated or rewound: "
+            f"{self.topic}[{partition}] {how}, so the topic was recreated or rewound: "
             "start again with a new --group, and --from-beginning to read what it holds now"
         )
 
-    def _beginnings(self, partitions: Collection[int]) -> dict[int, int]:
-        return _by_partition(self._consumer.beginning_offsets(self._named(partitions), _REQUEST_MS))
-
-    def _committed(self, partitions: Collection[int]) -> dict[int, int]:
-        offsets = {where: self._consumer.committed(where, timeout_ms=_REQUEST_MS) for where in self._named(partitions)}
-        return _by_partition(offsets)
+    def _offsets(self) -> dict[Any, Any]:
+        held = self.positions if self.joined else {}
+        return {
+            TopicPartition(self.topic, each): OffsetAndMetadata(at.next_offset, "", -1) for each, at in held.items()
+        }
 
     def _named(self, partitions: Collection[int]) -> list[Any]:
-        return [TopicPartition(self._topic, partition) for partition in partitions]
+        return [TopicPartition(self.topic, partition) for partition in partitions]
 
 
-def _by_partition(offsets: Mapping[Any, int | None]) -> dict[int, int]:
-    return {where.partition: offset for where, offset in offsets.items() if offset is not None}
-
-
-def _checksum(record: Any) -> int:
+def _checksum(record: Fetched) -> int:
     return zlib.crc32(b"%d %b" % (record.timestamp, record.value or b""))

@@ -4,20 +4,22 @@ import os
 import signal
 import sys
 
-import recokit
-from recokit.adapters.engine import Engine
+from recokit.adapters.engine import BATCH_RECORDS, Engine
 from recokit.adapters.kafka.writer import TopicWriter
+from recokit.adapters.state.journal import Journal
 from recokit.adapters.state.store import State
 from recokit.cli import main
 
 # The process dies as the method returns.
 STEPS = {
     "claimed": (State, "lock_visits"),
-    "sent": (TopicWriter, "_send"),
-    "acknowledged": (TopicWriter, "deliver"),
+    "sent": (TopicWriter, "deliver"),
     "written": (State, "write_visits"),
+    "acknowledged": (TopicWriter, "_confirm"),
+    "journaled": (Journal, "append"),
     "committed": (Engine, "process"),
 }
+CLICKS = (len(STEPS) + 2) * BATCH_RECORDS  # enough for every run to reach its second batch
 
 
 def die_after(owner, name):
@@ -33,8 +35,6 @@ def die_after(owner, name):
 
 
 if __name__ == "__main__":
-    # Forking after the warm-up spares each run the seconds that it takes.
-    recokit.load("model").warm_up()
     for step, method in STEPS.items():
         if not (child := os.fork()):
             die_after(*method)

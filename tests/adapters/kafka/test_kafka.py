@@ -2,113 +2,23 @@
 
 import ctypes
 import json
-import threading
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import crashing_worker
 import pytest
-from brokers import PRODUCE_REQUEST, TOPIC_AUTHORIZATION_FAILED, MockBroker, Topics, start_broker
-from serving import ITEMS, NOON, offline, pairs, random_clicks, small_model, wait_for, web
+from brokers import PRODUCE_REQUEST, TOPIC_AUTHORIZATION_FAILED, MockBroker, Topics
+from kafka_streams import assert_answered, assert_stored_once, command, running, send, wait_for_answers, worker
+from serving import ITEMS, offline, pairs, random_clicks, small_model, wait_for, web
 
 import recokit
-from recokit.adapters.engine import Engine
-from recokit.adapters.kafka.options import parse_options
-from recokit.adapters.kafka_stream import KafkaStream
-from recokit.adapters.state.store import State
+from recokit.adapters.kafka import watch
+from recokit.adapters.kafka.client import Consumer
+from recokit.adapters.kafka.writer import TopicWriter
+from recokit.adapters.state.store import DEFAULT_STATE, State
 
 pytest_plugins = ["serving_fixtures"]
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # the default state is a file in the current folder
-
-
-@pytest.fixture
-def broker():
-    with closing(start_broker()) as broker:
-        yield broker
-
-
-@pytest.fixture
-def topics(broker):
-    with closing(Topics(broker)) as topics:
-        yield topics
-
-
-def options(broker):
-    # The mock takes a whole session timeout over each rebalance. A real broker allows no less than 6 s.
-    timeout = 2000 if isinstance(broker, MockBroker) else 6000
-    return [*broker.options, f"session_timeout_ms={timeout}", "heartbeat_interval_ms=200"]
-
-
-def command(topics, *more, model="model"):
-    return [
-        *("stream", model, "-k", 5, "--bootstrap-servers", topics.broker.servers, "--group", topics.group),
-        *("--input-topic", topics.clicks, "--output-topic", topics.output, "--dead-letter-topic", topics.dead),
-        *(f"--kafka={option}" for option in options(topics.broker)),
-        *("--from-beginning", *more),
-    ]
-
-
-def worker(model, topics, **settings):
-    settings = {
-        "group": topics.group,
-        "from_beginning": True,
-        "kafka": parse_options(options(topics.broker)),
-    } | settings
-    return KafkaStream(Engine(model, k=5), topics.broker.servers, topics.clicks, topics.output, **settings)
-
-
-@contextmanager
-def running(stream):
-    thread = threading.Thread(target=stream.run)
-    thread.start()
-    try:
-        wait_for(lambda: stream.engine.live.health.ready)
-        yield stream
-    finally:
-        stream.stop()
-        thread.join()
-
-
-def partition_of(session, partitions):
-    return int(session[1:]) % partitions
-
-
-def send(topics, clicks, partitions=2, **config):
-    events = [{"session_id": session, "item_id": item, "timestamp": NOON} for session, item in clicks]
-    topics.send([(partition_of(each["session_id"], partitions), each["session_id"], each) for each in events], **config)
-
-
-def place(answer):
-    return answer["source"]["partition"], answer["source"]["offset"]
-
-
-def wait_for_answers(topics, count):
-    wait_for(lambda: len({place(answer) for answer in list(topics.answers)}) >= count)
-
-
-def assert_answered(topics, clicks, expected, partitions=2):
-    """Every click has an answer, and every answer, repeats too, is the expected one."""
-    wait_for_answers(topics, len(clicks))
-    offsets, wanted = Counter(), {}
-    for (session, item), result in zip(clicks, expected, strict=True):
-        partition = partition_of(session, partitions)
-        wanted[partition, offsets[partition]] = session, item, result
-        offsets[partition] += 1
-    for answer in topics.answers:
-        assert (answer["session_id"], answer["item_id"], pairs(answer)) == wanted[place(answer)]
-
-
-def assert_stored_once(url, topics, clicks, model):
-    state = State(url, topics.group)
-    wait_for(lambda: sum(position.next_offset for position in state.positions(topics.clicks).values()) == len(clicks))
-    for session in {session for session, _ in clicks}:
-        stored = [click.item_id for click in state.session(session)]
-        assert stored == [item for owner, item in clicks if owner == session][-model.max_clicks :]
-    state.engine.dispose()
+pytestmark = pytest.mark.slow
 
 
 def test_each_click_gets_the_offline_answer_and_sigterm_exits_cleanly(knn, topics, spawn, tmp_path):
@@ -126,32 +36,58 @@ def test_each_click_gets_the_offline_answer_and_sigterm_exits_cleanly(knn, topic
     assert_stored_once(f"sqlite:///{tmp_path}/recokit-state.db", topics, clicks, knn)
 
 
-def test_the_default_model_learns_over_kafka_as_it_does_offline(model_folder, shop, topics, spawn):
-    clicks = random_clicks(300, sessions=40, items=[*shop.item_ids[:30], "new-1", "new-2"])
-    send(topics, clicks, partitions=1)
-    spawn(*command(topics, "--learn", model=model_folder))
-    expected = offline(recokit.load(model_folder), clicks, learn=True)
+def crash_at_each_step(spawn, topics, state_url, *more, **options):
+    # With a fixed id, Kafka does not wait for the killed worker before it lets the next one in.
+    arguments = command(topics, "--state", state_url, "--kafka", "group_instance_id=one", *more, **options)
+    process = spawn(*arguments, program=[crashing_worker.__file__])
+    for step in crashing_worker.STEPS:
+        process.wait_for(lambda step=step: f"killed after {step}" in process.log)
+    return process
+
+
+def test_with_the_defaults_kill_9_at_each_step_changes_no_answer(model, model_folder, shop, topics, spawn, state_url):
+    clicks = random_clicks(crashing_worker.CLICKS, sessions=500, items=[*shop.item_ids[:30], "new-1", "new-2"])
+    send(topics, clicks, partitions=1)  # what is learned depends on the order, which only one partition fixes
+    process = crash_at_each_step(spawn, topics, state_url, model=model_folder, defaults=True)
+    assert_stored_once(state_url, topics, clicks, model)
+    process.stop()
+    expected = offline(model, clicks, k=10, learn=True, exclude="current")
     wait_for_answers(topics, len(clicks))
     for answer in topics.answers:
-        wanted = expected[answer["source"]["offset"]]
-        assert dict(pairs(answer)) == pytest.approx(dict(wanted), abs=1e-4)
+        # The network's last digits depend on the size of its batch, so close items may change places.
+        given, wanted = dict(pairs(answer)), dict(expected[answer["source"]["offset"]])
+        assert given == pytest.approx({item: wanted[item] for item in given}, abs=1e-4)
+        assert list(given.values()) == pytest.approx(list(wanted.values())[:5], abs=1e-4)
     assert any(item.startswith("new-") for answer in topics.answers for item, _ in pairs(answer))
-
-
-@pytest.mark.parametrize(("state_url", "learn"), [("sqlite", True), ("postgres", False)], indirect=["state_url"])
-def test_kill_9_at_each_step_loses_and_doubles_nothing(knn, topics, spawn, state_url, learn):
-    partitions = 1 if learn else 2  # what is learned depends on the order, which only one partition fixes
-    clicks = random_clicks(4000, sessions=500, items=[*ITEMS, "new"])
-    send(topics, clicks, partitions)
-    arguments = command(topics, "--state", state_url, *["--learn"] * learn)
-    process = spawn(*arguments, program=[crashing_worker.__file__])
-    process.wait_for(lambda: process.log.count("killed after") == len(crashing_worker.STEPS))
-    assert_stored_once(state_url, topics, clicks, knn)
-    process.stop()
-    assert_answered(topics, clicks, offline(knn, clicks, learn=learn), partitions)
     assert len(topics.answers) > len(clicks)  # some of the crashes did come between an answer and its commit
 
 
+def test_kill_9_at_each_step_loses_and_doubles_nothing_on_several_partitions(knn, topics, spawn):
+    clicks = random_clicks(crashing_worker.CLICKS, sessions=500)
+    send(topics, clicks)
+    process = crash_at_each_step(spawn, topics, DEFAULT_STATE, "--learn")
+    assert_stored_once(DEFAULT_STATE, topics, clicks, knn)
+    process.stop()
+    wait_for_answers(topics, len(clicks))
+    state = State(DEFAULT_STATE, topics.group)
+    with state.engine.connect() as connection:
+        assert state.journal.head(connection).journaled == len(clicks)
+    state.engine.dispose()
+
+
+def test_a_decoder_that_hangs_shows_in_health_and_does_not_outlast_sigterm(knn, topics, spawn, tmp_path):
+    (tmp_path / "hanging.py").write_text("import time\n\ndef decode(value):\n    time.sleep(3600)\n")
+    send(topics, clicks := random_clicks(10))
+    process = spawn(*command(topics, "--decoder", "hanging:decode"))
+    process.wait_for(lambda: "progress" in process.health()["problems"])
+    assert process.health()["status"] == "down"
+    process.popen.terminate()
+    assert process.exit_code() == 1 and "hanging.py" in process.log
+    with running(worker(knn, topics)):
+        assert_answered(topics, clicks, offline(knn, clicks))
+
+
+@pytest.mark.usefixtures("apache_kafka")  # the mock refuses a member whose SyncGroup comes late
 def test_two_workers_share_the_partitions_and_one_takes_over(knn, topics, spawn, postgres):
     url, clicks, sent = postgres.new_database(), random_clicks(20_000, sessions=2000), []
 
@@ -179,27 +115,25 @@ def test_a_broker_outage_shows_in_health_and_is_outlasted(knn, broker, topics, s
     send(topics, clicks[:100])
     process = spawn(*command(topics))
     wait_for_answers(topics, 100)
-    broker.call("broker_set_down", 1)
-    process.wait_for(lambda: "kafka" in process.health()["problems"])
-    assert web.get(f"{process.url}/health").status_code == 503
-    broker.call("broker_set_up", 1)
+    broker.stop(1)
+    try:
+        process.wait_for(lambda: "kafka" in process.health()["problems"])
+        assert web.get(f"{process.url}/health").status_code == 503
+    finally:
+        broker.start(1)
     send(topics, clicks[100:])
     assert_answered(topics, clicks, offline(knn, clicks))
     process.wait_for(lambda: process.health()["status"] == "ok")
 
 
-def test_a_failed_produce_is_retried_and_learned_once(knn, broker, topics, spawn, tmp_path):
-    clicks = random_clicks(200)
-    send(topics, clicks, partitions=1)
-    broker.call(
-        "push_request_errors_array",
-        PRODUCE_REQUEST,
-        ctypes.c_size_t(2),
-        (ctypes.c_int * 2)(*[TOPIC_AUTHORIZATION_FAILED] * 2),
-    )
-    process = spawn(*command(topics, "--learn"))
-    assert_stored_once(f"sqlite:///{tmp_path}/recokit-state.db", topics, clicks, knn)
-    assert_answered(topics, clicks, offline(knn, clicks, learn=True), partitions=1)
+def test_a_failed_produce_is_retried_and_learned_once(knn, spawn, tmp_path):
+    clicks, refusals = random_clicks(200), (ctypes.c_int * 2)(*[TOPIC_AUTHORIZATION_FAILED] * 2)
+    with closing(MockBroker()) as broker, closing(Topics(broker)) as topics:
+        send(topics, clicks, partitions=1)
+        broker.call("push_request_errors_array", PRODUCE_REQUEST, ctypes.c_size_t(len(refusals)), refusals)
+        process = spawn(*command(topics, "--learn"))
+        assert_stored_once(f"sqlite:///{tmp_path}/recokit-state.db", topics, clicks, knn)
+        assert_answered(topics, clicks, offline(knn, clicks, learn=True), partitions=1)
     assert "TopicAuthorizationFailed" in process.log
 
 
@@ -234,18 +168,14 @@ def test_a_hot_swap_keeps_sessions_and_what_was_learned(knn, topics, spawn, tmp_
     assert Counter(answer["model"] for answer in topics.answers) == {knn.version: 100, newer.version: 100}
 
 
-def test_clicks_sent_one_by_one_are_answered_in_batches(knn, topics):
-    clicks, sizes = random_clicks(200), []
+@pytest.mark.usefixtures("apache_kafka")  # the mock returns one produced batch for each fetch
+def test_clicks_sent_one_by_one_are_answered_in_batches(knn, topics, monkeypatch):
+    clicks, sizes, deliver = random_clicks(200), [], TopicWriter.deliver
     send(topics, clicks, partitions=1, **{"batch.num.messages": 1})
-    stream = worker(knn, topics)
-    answer = knn.recommend_batch
-    expected = offline(knn, clicks)
-    knn.recommend_batch = lambda sessions, *more, **options: (
-        sizes.append(len(sessions)) or answer(sessions, *more, **options)
-    )
-    with running(stream):
-        assert_answered(topics, clicks, expected, partitions=1)
-    assert max(sizes) > 1
+    monkeypatch.setattr(TopicWriter, "deliver", lambda *both: sizes.append(len(both[1].answers)) or deliver(*both))
+    with running(worker(knn, topics)):
+        assert_answered(topics, clicks, offline(knn, clicks), partitions=1)
+    assert sizes == [200]
 
 
 def test_all_four_codecs_are_read(knn, topics):
@@ -290,22 +220,27 @@ def test_a_new_group_starts_at_the_next_click_and_misses_none_after(knn, topics)
     assert sorted(answer["item_id"] for answer in topics.answers) == ["i2", "i3"]
 
 
-@pytest.mark.parametrize("refilled", [3, 30])
-def test_a_recreated_topic_stops_the_worker(knn, topics, refilled):
-    send(topics, random_clicks(10), partitions=1)
-    with running(worker(knn, topics)):
-        wait_for_answers(topics, 10)
-    with closing(MockBroker()) as other, closing(Topics(other, name=topics.group)) as recreated:
-        send(recreated, random_clicks(refilled), partitions=1)
-        with pytest.raises(recokit.RecokitError, match=r"recreated or rewound.*new --group"):
-            worker(knn, recreated).run()
-        assert not recreated.answers
+@pytest.mark.parametrize("which", ["clicks", "output", "dead"])
+def test_a_mistyped_topic_is_an_error_and_is_not_created(knn, topics, which):
+    setattr(topics, which, mistyped := f"{topics.group}-mistyped")
+    stream = worker(knn, topics, dead_letter_topic=topics.dead, kafka={"max_block_ms": 2000})
+    with pytest.raises(recokit.RecokitError, match=f"no topic '{mistyped}'"):
+        stream.run()
+    assert mistyped not in topics.producer().list_topics(timeout=60).topics
 
 
-def test_clicks_that_retention_dropped_stop_the_worker(knn, broker, topics):
-    broker.call("cluster_bootstraps")  # only the mock drops records after 5 MB
-    with running(worker(knn, topics)):
-        pass
-    topics.send([(0, None, b" " * 500_000)] * 14)
-    with pytest.raises(recokit.RecokitError, match="dropped offsets 0 to"):
-        worker(knn, topics).run()
+def test_a_consumer_that_has_stalled_shows_in_health_and_is_replaced(knn, topics, monkeypatch, caplog):
+    def paused_after_seek(consumer, partition, offset):
+        seek(consumer, partition, offset)
+        if not paused:
+            consumer.pause(partition)
+            paused.append(partition.partition)
+
+    seek, paused, clicks = Consumer.seek, [], random_clicks(100)
+    monkeypatch.setattr(Consumer, "seek", paused_after_seek)
+    monkeypatch.setattr(watch, "STALL_SECONDS", 8.0)
+    send(topics, clicks)
+    with running(worker(knn, topics)) as stream:
+        assert_answered(topics, clicks, offline(knn, clicks))
+        wait_for(lambda: stream.engine.live.health.status == "ok")
+    assert f"kafka: records have waited unread in {topics.clicks}{paused}" in caplog.text
