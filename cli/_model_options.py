@@ -23,6 +23,8 @@ def _layers(
     encoder: Annotated[str | None, _flag("--encoder", "NAME", "Default: transformer.")] = None,
     retriever: Annotated[str | None, _flag("--retriever", "NAME", "Default: scann on Linux, else exact.")] = None,
     reranker: Annotated[str | None, _flag("--reranker", "NAME|none", "Default: listwise.")] = None,
+    sources: Annotated[list[str] | None, _flag("--source", "NAME", "One more source of candidates.")] = None,
+    features: Annotated[list[str] | None, _flag("--feature", "NAME", "One more feature for the reranker.")] = None,
     preset: Annotated[
         str | None, _flag("--preset", "NAME", "paper, best, or a baseline: popularity, item-knn, session-knn.")
     ] = None,
@@ -35,10 +37,11 @@ def _layers(
     from recokit.settings.layers import preset_settings
 
     flags = {"embedder": embedder, "encoder": encoder, "retriever": retriever, "reranker": reranker, "seed": seed}
+    groups = {"sources": sources or None, "features": features or None}
     layers = [
         preset_settings(preset) if preset else {},
         _read(config) if config else {},
-        {name: value for name, value in flags.items() if value is not None},
+        {name: value for name, value in (flags | groups).items() if value is not None},
         *parse_assignments(assignments or ()),
     ]
     return list(filter(None, layers))
@@ -54,8 +57,9 @@ def parse_assignments(assignments: Iterable[str]) -> Layers:
         value: Any = text  # a bare word is text
         with suppress(tomllib.TOMLDecodeError):
             value = tomllib.loads(f"value = {text}")["value"]
-        section, _, option = path.partition(".")
-        layers.append({section: {option: value} if option else value})
+        for key in reversed(path.split(".")):
+            value = {key: value}
+        layers.append(value)
     return layers
 
 

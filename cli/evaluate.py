@@ -17,8 +17,11 @@ def evaluate(
     test: Log,
     k: K = 20,
     replay: Annotated[
-        bool, typer.Option("--replay", help="Learn each click once it is predicted, as `stream --learn` does.")
+        bool, typer.Option("--replay", help="Learn each click once it is predicted, as `stream` and `serve` do.")
     ] = False,
+    goal: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="Measure the ranking by this goal, on what sessions go on to do.")
+    ] = None,
     as_json: Json = False,
     *,
     filters: Filters,
@@ -29,7 +32,7 @@ def evaluate(
 
     rules, recommender = filters.rules(), load(model)
     sessions = reader.read(test, recommender.reading)
-    result = recommender.evaluate(sessions, k, replay=replay, exclude=filters.exclude, rules=rules)
+    result = recommender.evaluate(sessions, k, replay=replay, exclude=filters.exclude, rules=rules, goal=goal)
     if as_json:
         print(json.dumps(result))
         return

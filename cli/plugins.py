@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def plugins() -> None:
     """List the installed plugins, and every option that --set takes."""
-    from recokit.contracts import KINDS
+    from recokit.contracts import KINDS, SLOTS
     from recokit.settings.layers import SECTIONS
     from recokit.settings.registry import find, installed
 
@@ -23,7 +23,7 @@ def plugins() -> None:
                 out.print(f"  {name}: {error}", style="red")
                 continue
             out.print(f"  {name}: " + (inspect.getdoc(plugin) or "").partition("\n")[0])
-            _print_options(kind, plugin.config_class())
+            _print_options(kind if kind in SLOTS else f"{kind}s.{name}", plugin.config_class())
     out.print("\nThe toolkit's own options", style="bold")
     for section, config in SECTIONS.items():
         _print_options(section, config)

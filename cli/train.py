@@ -26,6 +26,16 @@ def train(
         Path | None, typer.Option("--out", help="The model folder. Default: model, demo-model or the one in --from.")
     ] = None,
     test: Annotated[str | None, typer.Option(help="A later log to evaluate the finished model on.")] = None,
+    items: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|URL", help="An item table: its columns describe the items, new ones too."),
+    ] = None,
+    items_table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table, if --items is a database.")
+    ] = None,
+    goal: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE", help="Also learn to rank by this event type, such as purchase.")
+    ] = None,
     start: Annotated[Path | None, typer.Option("--from", help="Go on from this model, with its settings.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on after an interrupted run's last epoch.")] = False,
     *,
@@ -33,27 +43,32 @@ def train(
     reader: LogReader,
 ) -> None:
     """Train a model and save it."""
-    from recokit import Recommender, demo_shop, load
+    from recokit import Recommender, demo_items, demo_shop, load, read_items
     from recokit.evaluation.scoring import require_examples
     from recokit.settings.layers import over_defaults
     from recokit.storage import versions
     from recokit.support.cluster import is_chief
 
-    if start and (layers or resume or data is None):
-        raise RecokitError("--from takes a log and keeps the model's settings: drop --resume and the model's flags")
+    if start and (layers or resume or goal or data is None):
+        raise RecokitError(
+            "--from takes a log and keeps the model's settings: drop --resume, --goal and the model's flags"
+        )
     folder = folder or start or Path("demo-model" if data is None else "model")
     versions.check_writable(folder)
     model = load(start) if start else Recommender(**over_defaults(*layers))
     if data is None:
         log.info("No log was given, so this is a generated demo shop. Its accuracy says nothing about real data.")
     sessions = demo_shop() if data is None else reader.read(data, model.reading if start else None)
+    table = read_items(items, table=items_table) if items else None
+    if data is None:
+        table, goal = table or read_items(demo_items()), goal or (["purchase"] if not layers else None)
     tested = require_examples(reader.read(test, sessions.reading)) if test else None
 
     if start:
-        model = model.warm_start(sessions)
+        model = model.warm_start(sessions, items=table)
     else:
         try:
-            model.fit(sessions, checkpoints=folder, resume=resume)
+            model.fit(sessions, items=table, goal=goal, checkpoints=folder, resume=resume)
         except KeyboardInterrupt:
             if (folder / versions.CHECKPOINT).exists():
                 log.warning("Stopped. To go on after the last finished epoch, run the same command with --resume")

@@ -8,11 +8,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from recokit.contracts import Batch as Batch
+    from recokit.contracts import Column as Column
     from recokit.contracts import Config as Config
     from recokit.contracts import Embedder as Embedder
     from recokit.contracts import Encoder as Encoder
+    from recokit.contracts import Feature as Feature
     from recokit.contracts import Reranker as Reranker
     from recokit.contracts import Retriever as Retriever
+    from recokit.contracts import Source as Source
     from recokit.contracts import Tune as Tune
     from recokit.data.demo import demo_items as demo_items
     from recokit.data.demo import demo_shop as demo_shop
@@ -26,7 +30,11 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that `recokit --help` does not wait for Numba and Polars.
 _MODULES = {
+    "Batch": "contracts",
+    "Column": "contracts",
     "Config": "contracts",
+    "Feature": "contracts",
+    "Source": "contracts",
     "Embedder": "contracts",
     "Encoder": "contracts",
     "Reranker": "contracts",

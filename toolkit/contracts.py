@@ -1,23 +1,29 @@
-"""The four kinds of plugin: log -> Sessions -> embedder -> encoder -> retriever -> reranker -> filters -> ids.
+"""The kinds of plugin: Batch -> sources -> shortlist -> features -> reranker -> rules -> answers.
 
-Plugins see catalogue rows, never ids. Batching, loss, training and saving the model are the toolkit's.
-`search` and `score` may be called from several threads at once.
+The network is one source, made of an embedder, an encoder and a retriever. Plugins see catalogue rows, never ids.
+`search`, `propose`, `describe` and `score` may be called from several threads at once.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import deepcopy
 from inspect import get_annotations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from recokit.data.batch import Batch as Batch
+from recokit.data.batch import LiveClicks as LiveClicks
+from recokit.data.catalogue import Catalogue as Catalogue
 from recokit.data.sessions import Sessions
+from recokit.data.shortlist import Column as Column
+from recokit.data.shortlist import Search as Search
+from recokit.data.shortlist import Shortlist as Shortlist
 from recokit.support.arrays import Floats, Ints, Mask
 from recokit.support.config import Config as Config
 from recokit.support.config import Tune as Tune
 
 if TYPE_CHECKING:
     import keras
-
-    from recokit.ranking.shortlist import Shortlist
 
 
 class Component:
@@ -86,6 +92,65 @@ class Retriever(Component, ABC):
         self.index(vectors, vectors[:0], 1)
 
 
+class Part(Component):
+    """What sources and features have in common. One object may be both, to share work through `batch.notes`."""
+
+    reads_moments: ClassVar[bool] = False
+    """Set it if the answer to each session ignores what was observed after its place in `batch.moments`.
+
+    Many live clicks can then be observed at once. Otherwise each is answered before the next is observed.
+    """
+
+    def fit(self, batch: Batch) -> None:
+        """Learn from the training sessions, oldest first. Each fit, a warm start's too, is on a new object."""
+
+    def prepare(self, catalogue: Catalogue) -> None:
+        """Called after `fit` or `load`, and on a shallow copy whenever the item table changes."""
+
+    def observe(self, clicks: LiveClicks) -> None:
+        """Learn live clicks. It is called on a `copy`, and what it learns is never saved."""
+
+    def copy(self) -> Self:
+        """An object that can observe without changing this one."""
+        return deepcopy(self) if self.observes else self
+
+    def save(self, folder: Path) -> None:
+        """Write what `fit` learned."""
+
+    def load(self, folder: Path) -> None:
+        """Read what `save` wrote."""
+
+    @property
+    def observes(self) -> bool:
+        return type(self).observe is not Part.observe
+
+
+class Source(Part, ABC):
+    """Proposes candidates."""
+
+    kind = "source"
+
+    @abstractmethod
+    def propose(self, batch: Batch, search: Search) -> Ints:
+        """[sessions, any number]: rows, with -1 where there is none."""
+
+
+class Feature(Part, ABC):
+    """Describes candidates, for the reranker."""
+
+    kind = "feature"
+    columns: Sequence[Column | str]
+    """What `describe` gives. They may depend on `fit`, but not on a later item table."""
+
+    @abstractmethod
+    def describe(self, batch: Batch, rows: Ints) -> Floats | Sequence[Floats]:
+        """One [sessions, candidates] of finite numbers for each of `columns`.
+
+        `rows` ends in -1 where a session has fewer candidates, and may hold items that came after `fit`;
+        `batch.lookup` copes with both.
+        """
+
+
 class Reranker(Component, ABC):
     """Scores a shortlist of candidates from their features."""
 
@@ -94,10 +159,10 @@ class Reranker(Component, ABC):
     """One that learns is fitted on held-out sessions, and is switched off where validation shows no gain."""
 
     @abstractmethod
-    def score(self, shortlist: "Shortlist") -> Floats:
+    def score(self, shortlist: Shortlist) -> Floats:
         """[sessions, candidates]: log-probabilities, up to a constant for each session."""
 
-    def fit(self, shortlist: "Shortlist", answers: Ints, seed: int) -> None:
+    def fit(self, shortlist: Shortlist, answers: Ints, seed: int) -> None:
         """Learn that `answers` [sessions] are the columns of the shortlist that were clicked next."""
 
     def save(self, folder: Path) -> None:
@@ -107,4 +172,5 @@ class Reranker(Component, ABC):
         """Read what `save` wrote."""
 
 
-KINDS: dict[str, type[Component]] = {kind.kind: kind for kind in (Embedder, Encoder, Retriever, Reranker)}
+SLOTS: dict[str, type[Component]] = {kind.kind: kind for kind in (Embedder, Encoder, Retriever, Reranker)}  # one each
+KINDS: dict[str, type[Component]] = {**SLOTS, "source": Source, "feature": Feature}

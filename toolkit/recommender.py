@@ -2,21 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from threading import RLock
 from time import perf_counter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from recokit.contracts import Embedder, Encoder, Reranker, Retriever
-from recokit.data.logs import read_sessions
-from recokit.data.sessions import ItemId, Reading, as_id, as_ids
+from recokit.contracts import Embedder, Encoder, Feature, Reranker, Retriever, Source
+from recokit.data.ids import as_id, as_ids, label
+from recokit.data.reading import Reading
+from recokit.data.sessions import Click, ItemId, as_clicks
 from recokit.errors import RecokitError
-from recokit.evaluation import scoring
 from recokit.ranking import answers
 from recokit.ranking.answers import Answer, Exclude
 from recokit.ranking.explain import Reason, explained
+from recokit.ranking.learning import Learner
 from recokit.ranking.pipeline import Pipeline
 from recokit.ranking.rules import Rules
 from recokit.settings.layers import Settings, merge, preset_settings
@@ -24,11 +26,12 @@ from recokit.settings.recipe import Recipe
 from recokit.storage import versions
 from recokit.storage.model_files import Trained
 from recokit.support.arrays import Floats
-from recokit.training import fitting
-from recokit.training.checkpoint import Checkpoint
-from recokit.training.warm_start import fingerprints, warm_start
+
+if TYPE_CHECKING:  # the readers and training are imported where they are used, so that an answer waits for neither
+    import polars as pl
 
 Options = Mapping[str, Any]
+Event = ItemId | Click | Mapping[str, Any]  # an id, or {"item_id": ..., "event_type": ..., "timestamp": ...}
 
 
 class Recommender:
@@ -38,6 +41,7 @@ class Recommender:
     >>> model.recommend(["sku-1", "sku-7"], k=2)
     [('sku-7', 0.21), ('sku-3', 0.08)]
 
+    `sources` and `features` add to the built-in ones; `sources={"trends": False}` switches one off.
     Threads may share a model; its calls then take turns.
     """
 
@@ -48,15 +52,18 @@ class Recommender:
         retriever: str | Retriever | Options | None = None,
         reranker: str | Reranker | Options | None = "default",
         *,
+        sources: Sequence[str | Source] | Options = (),
+        features: Sequence[str | Feature] | Options = (),
         preset: str = "default",
         seed: int = 0,
         **sections: Options,
     ) -> None:
-        parts = {"embedder": embedder, "encoder": encoder, "retriever": retriever, "reranker": reranker or "none"}
-        chosen = {kind: part for kind, part in parts.items() if part not in (None, "default")}
-        self._recipe = Recipe.parse(merge(preset_settings(preset), chosen, sections, {"seed": seed}))
+        slots = {"embedder": embedder, "encoder": encoder, "retriever": retriever, "reranker": reranker or "none"}
+        chosen = {kind: part for kind, part in slots.items() if part not in (None, "default")}
+        added = {"sources": sources, "features": features}
+        self._recipe = Recipe.parse(merge(preset_settings(preset), chosen, added, sections, {"seed": seed}))
         self._trained: Trained | None = None
-        self._live: Pipeline | None = None  # the trained pipeline, with counts of its own once it has learned live
+        self._learner: Learner | None = None  # once it has learned live
         self._lock = RLock()
         self.version = "unsaved"
 
@@ -70,125 +77,213 @@ class Recommender:
         return f"Recommender({', '.join(type(part).__name__ for part in parts if part)})"
 
     def __contains__(self, item: ItemId) -> bool:
-        return as_id(item) in self._pipeline.catalogue.rows
+        rows = self._pipeline.catalogue.rows
+        return as_id(item, rows) in rows
 
-    def fit(self, sessions: Any, *, checkpoints: str | Path | None = None, resume: bool = False) -> Self:
-        """Train on anything that `read_sessions` takes. Each finished epoch is kept in the `checkpoints` folder."""
+    def fit(
+        self,
+        sessions: Any,
+        *,
+        items: Any = None,
+        goal: str | Iterable[str] | None = None,
+        checkpoints: str | Path | None = None,
+        resume: bool = False,
+    ) -> Self:
+        """Train on anything that `read_sessions` takes.
+
+        `items` is an item table, as `read_items` takes it: its columns describe the items, new ones included.
+        `goal` is an event type, or several, to rank by as well as by the next click.
+        Each finished epoch is kept in the `checkpoints` folder, and `resume` goes on from the last.
+        """
+        from recokit.data.logs import read_sessions
+        from recokit.training import fitting
+        from recokit.training.checkpoint import Checkpoint
+        from recokit.training.warm_start import fingerprints
+
         whole, started = read_sessions(sessions), perf_counter()
-        sessions = fitting.trainable(whole)
+        sessions, table = fitting.trainable(whole), _attributes(items, set(whole.item_ids))
+        goals = list(dict.fromkeys(map(label, [goal] if isinstance(goal, str) else goal or ())))
         if resume and checkpoints is None:
             raise RecokitError("resume needs the folder of the run to go on with: add checkpoints=FOLDER")
         checkpoint = None if checkpoints is None else Checkpoint.at(Path(checkpoints), self._recipe, sessions, resume)
-        pipeline, report = fitting.fit(self._recipe, sessions, checkpoint)
+        pipeline, history, report = fitting.fit(self._recipe, sessions, table, goals, checkpoint)
         report["seconds"] = round(perf_counter() - started, 1)
-        return self._become(Trained(pipeline, report, whole.reading, whole.until, fingerprints(whole)))
+        return self._become(
+            Trained(pipeline, history, report, whole.reading, whole.until, fingerprints(whole), len(sessions.items))
+        )
 
-    def warm_start(self, sessions: Any) -> Self:
+    def warm_start(self, sessions: Any, *, items: Any = None) -> Self:
         """A new model that has also learned the sessions that this one has not. Raises if it comes out worse."""
-        old, sessions, started = self._fitted, read_sessions(sessions), perf_counter()
-        marks = fingerprints(sessions)
+        from recokit.data.logs import read_sessions
+        from recokit.training.fitting import Fitted, trainable
+        from recokit.training.warm_start import fingerprints, warm_start
+
+        old, sessions, started = self._fitted, read_sessions(sessions, reading=self.reading), perf_counter()
+        marks, table = fingerprints(sessions), _attributes(items, {*sessions.item_ids, *old.pipeline.catalogue.ids})
         unseen = np.flatnonzero(~np.isin(marks, old.seen))
         if not len(unseen):
             raise RecokitError("the model has already learned every session of this log: give it newer ones")
-        pipeline, report = warm_start(old.pipeline, old.report, fitting.trainable(sessions.take(unseen)))
+        start = Fitted(old.pipeline, old.history, old.report)
+        pipeline, history, report = warm_start(start, old.first_clicks, trainable(sessions.take(unseen)), table)
         report["seconds"] = round(perf_counter() - started, 1)
-        until = max(filter(None, (old.until, sessions.until)), default=None)
-        return copy(self)._become(
-            Trained(pipeline, report, sessions.reading, until, np.append(old.seen, marks[unseen]))
-        )
+        until, seen = max(filter(None, (old.until, sessions.until)), default=None), np.append(old.seen, marks[unseen])
+        return copy(self)._become(Trained(pipeline, history, report, sessions.reading, until, seen, old.first_clicks))
 
     def recommend(
-        self, session: Iterable[ItemId], k: int = 20, *, exclude: Exclude = (), rules: Rules | None = None
-    ) -> Answer:
-        """k distinct (item id, chance of being next), best first. `exclude` is ids, "current" or "seen"."""
-        return self.recommend_batch([as_ids(session, "session")], k, exclude=exclude, rules=rules)[0]
-
-    def recommend_batch(
         self,
-        sessions: Iterable[Iterable[ItemId]],
+        session: Iterable[Event],
         k: int = 20,
         *,
         exclude: Exclude = (),
         rules: Rules | None = None,
+        goal: str | None = None,
+    ) -> Answer:
+        """k distinct (item id, chance of being next), best first.
+
+        `exclude` is ids, "current" (the last item and what was bought) or "seen".
+        With a `goal` that the model was trained with, the chance is that of being its next event.
+
+        >>> model.recommend(["sku-1", {"item_id": "sku-7", "event_type": "cart"}], goal="purchase", exclude="seen")
+        """
+        with self._lock:
+            clicks, pipeline = self._clicks(session, "session"), self._pipeline.for_goal(goal)
+            return answers.answer(pipeline, [clicks], answers.checked_k(k), exclude, rules, None)[0]
+
+    def recommend_batch(
+        self,
+        sessions: Iterable[Iterable[Event]],
+        k: int = 20,
+        *,
+        exclude: Exclude = (),
+        rules: Rules | None = None,
+        goal: str | None = None,
         learn: Sequence[int] | None = None,
     ) -> list[Answer]:
         """`learn` numbers each session's visit: its last click is then learned, in order, before it is answered."""
-        lists, k = [as_ids(session, "each session") for session in sessions], answers.checked_k(k)
         with self._lock:
-            before = None if learn is None else self._admit(learn, [each[-1] if each else None for each in lists])[1]
-            return answers.answer(self._pipeline, lists, k, exclude, rules, before)
+            lists, k = [self._clicks(session, "each session") for session in sessions], answers.checked_k(k)
+            pipeline, exclude = (
+                self._pipeline.for_goal(goal),
+                answers.checked_exclude(exclude, self._pipeline.catalogue.rows),
+            )
+            if learn is None:
+                return answers.answer(pipeline, lists, k, exclude, rules, None)
+            learner, found = self._learning(learn, lists), []
+            for run, when in learner.windows(learn, [each[-1] if each else None for each in lists]):
+                found += answers.answer(learner.pipeline.for_goal(goal), lists[run], k, exclude, rules, when)
+            return found
 
-    def rank(self, session: Iterable[ItemId], candidates: Iterable[ItemId]) -> Answer:
+    def rank(self, session: Iterable[Event], candidates: Iterable[ItemId], *, goal: str | None = None) -> Answer:
         """The given items, best first. Ids that the model does not know come last, with a chance of 0."""
-        items = list(dict.fromkeys(as_ids(candidates, "candidates")))
         with self._lock:
-            return answers.ranked(self._pipeline, as_ids(session, "session"), items)
+            items = list(dict.fromkeys(as_ids(candidates, "candidates", self._pipeline.catalogue.rows)))
+            return answers.ranked(self._pipeline.for_goal(goal), self._clicks(session, "session"), items)
 
     def explain(
-        self, session: Iterable[ItemId], k: int = 20, *, exclude: Exclude = (), rules: Rules | None = None
+        self,
+        session: Iterable[Event],
+        k: int = 20,
+        *,
+        exclude: Exclude = (),
+        rules: Rules | None = None,
+        goal: str | None = None,
     ) -> list[tuple[str, float, list[Reason]]]:
         """What `recommend` gives, with the evidence for each item."""
-        items = as_ids(session, "session")
-        exclude = answers.checked_exclude(exclude)
         with self._lock:
-            return explained(self._pipeline, items, answers.checked_k(k), exclude, rules)
+            pipeline, clicks = self._pipeline.for_goal(goal), self._clicks(session, "session")
+            exclude = answers.checked_exclude(exclude, pipeline.catalogue.rows)
+            return explained(pipeline, clicks, answers.checked_k(k), exclude, rules)
 
     def similar_items(self, item: ItemId, k: int = 20, *, rules: Rules | None = None) -> Answer:
         """(item id, cosine), nearest first. With no vector for the item, it is what follows a click on it."""
-        item, k = as_id(item), answers.checked_k(k)
         with self._lock:
-            pipeline = self._pipeline
-            if (row := pipeline.catalogue.rows.get(item)) is None:
+            pipeline, rows, k = self._pipeline, self._pipeline.catalogue.rows, answers.checked_k(k)
+            if (row := rows.get(item := as_id(item, rows))) is None:
                 raise RecokitError(f"the model does not know the item {item!r}")
-            if not pipeline.network or row >= len(pipeline.network.vectors):
+            if not (pipeline.network and pipeline.network.has_vector(row)):
                 return self.recommend([item], k, exclude="current", rules=rules)
             allowed, _ = answers.restrictions(pipeline, [], (), rules)
-            return answers.named(pipeline, *pipeline.network.neighbours(row, k + 1, allowed), k, [{row}])[0]
+            nearest = pipeline.network.neighbours(row, k + 1, allowed)
+            return answers.named(answers.locate(pipeline, [[]]), *nearest, k, [{item}])[0]
 
     def item_vectors(self, items: Iterable[ItemId] | None = None) -> Floats:
-        """[items, width], for the given ids or for all of `item_ids`."""
-        pipeline = self._fitted.pipeline
-        if not pipeline.network:
+        """[items, width], for the given ids or for all of `item_ids`. A new item that is like no other has zeros."""
+        network, catalogue = self._fitted.pipeline.network, self._fitted.pipeline.catalogue
+        if not network:
             raise RecokitError("a baseline has no item vectors: train a model with an encoder")
         try:
-            rows = slice(None) if items is None else [pipeline.catalogue.rows[each] for each in as_ids(items, "items")]
+            ids = catalogue.ids if items is None else as_ids(items, "items", catalogue.rows)
+            rows = np.array([catalogue.rows[item] for item in ids], np.int64)
         except KeyError as error:
             raise RecokitError(f"the model has no vector for the item {error}") from None
-        return np.array(pipeline.network.vectors[rows, :-1])
+        return network.vectors.take(rows, axis=0, mode="clip")[:, :-1] * catalogue.placed[rows, None]
 
     def evaluate(
-        self, sessions: Any, k: int = 20, *, replay: bool = False, exclude: Exclude = (), rules: Rules | None = None
+        self,
+        sessions: Any,
+        k: int = 20,
+        *,
+        replay: bool = False,
+        exclude: Exclude = (),
+        rules: Rules | None = None,
+        goal: str | None = None,
     ) -> dict[str, Any]:
         """P@k, MRR@k and NDCG@k in percent over every prefix. With `replay`, a copy learns each click as it goes."""
-        exclude = answers.checked_exclude(exclude)
-        return scoring.score(self, read_sessions(sessions), k, replay, exclude=exclude, rules=rules).summary()
+        from recokit.data.logs import read_sessions
+        from recokit.evaluation.scoring import score
 
-    def learn(self, visits: Sequence[int], items: Sequence[ItemId]) -> None:
+        self._pipeline.for_goal(goal)
+        exclude = answers.checked_exclude(exclude, self._pipeline.catalogue.rows)
+        sessions = read_sessions(sessions, reading=self.reading)
+        return score(self, sessions, k, replay, exclude=exclude, rules=rules, goal=goal).summary()
+
+    def learn(self, visits: Sequence[int], items: Sequence[Event]) -> None:
         """Count live clicks without answering them. What is learned live is never saved with the model."""
         with self._lock:
-            admitted = self._admit(visits, as_ids(items, "items"))
-            self._pipeline.counts.learn(*admitted)
+            clicks = self._clicks(items, "items")
+            if len(clicks) < len(items):  # some were left out, and each must stay beside its visit
+                clicks = [next(iter(self._clicks([item], "items")), None) for item in items]  # type: ignore[misc]
+            self._learning(visits, clicks).learn(visits, clicks)
 
     def forget(self) -> None:
         """Drop all that was learned live."""
         with self._lock:
-            self._live = self._fitted.pipeline
+            self._learner = None
+
+    def update_items(self, items: Any) -> None:
+        """Take on a newer item table, whose new products then work at once. A model trained without one ignores it."""
+        from recokit.data.attributes.values import overlaid
+        from recokit.data.items import read_items
+
+        pipeline = self._fitted.pipeline
+        if (known := pipeline.catalogue.attributes) is None:
+            return
+        table = overlaid(read_items(items).attributes, known)
+        if table is None or table.equals(known):
+            return
+        pipeline = pipeline.with_catalogue(pipeline.catalogue.with_attributes(table))
+        with self._lock:
+            self._trained = replace(self._fitted, pipeline=pipeline)
+            if self._learner:
+                self._learner.relist(pipeline)
 
     def copy(self) -> Self:
         """A model that learns and forgets apart from this one. They share the weights."""
         with self._lock:
             twin = copy(self)
-            twin._live = self._pipeline if self._live is self._fitted.pipeline else self._pipeline.with_own_counts()
+            twin._learner, twin._lock = self._learner and self._learner.copy(), RLock()
         return twin
 
     def warm_up(self) -> None:
         """Load all compiled code now, so that no request waits for it."""
         ids = self._fitted.pipeline.catalogue.ids
-        with self._lock:
-            self._pipeline.warm_up()
-            self.recommend_batch([ids[:1], ids[:2], []] * 20, rules=Rules(block=ids[:1]))
-            self.recommend(ids[:1], rules=Rules(allow=ids[:1]))
-            self.similar_items(ids[0])
+        twin = copy(self)._become(self._fitted)
+        for goal in (None, *self.goals):
+            for rules in (None, Rules(block=ids[:1]), Rules(allow=ids[:1])):
+                twin.recommend_batch([ids[:1], ids[:2], []] * 20, rules=rules, goal=goal)
+                twin.recommend_batch([ids[:1], ids[:2]], rules=rules, goal=goal, learn=[0, 1])
+        twin.rank(ids[:1], ids[-2:])
+        twin.similar_items(ids[0])
 
     def save(self, folder: str | Path) -> None:
         """Make this the folder's current model. The one before is kept for `recokit rollback`."""
@@ -206,13 +301,22 @@ class Recommender:
         return self._recipe.settings()
 
     @property
-    def report(self) -> fitting.Report:
+    def report(self) -> dict[str, Any]:
         """Validation accuracy, the learning curve and the time that training took."""
         return self._fitted.report
 
     @property
     def item_ids(self) -> list[str]:
         return list(self._fitted.pipeline.catalogue.ids)
+
+    @property
+    def attributes(self) -> "pl.DataFrame | None":
+        """The item table that the model knows."""
+        return self._fitted.pipeline.catalogue.attributes
+
+    @property
+    def goals(self) -> tuple[str, ...]:
+        return tuple(self._fitted.pipeline.goals)
 
     @property
     def max_clicks(self) -> int:
@@ -234,19 +338,33 @@ class Recommender:
 
     @property
     def _pipeline(self) -> Pipeline:
-        return self._live or self._fitted.pipeline
+        return self._learner.pipeline if self._learner else self._fitted.pipeline
 
     def _become(self, trained: Trained, version: str = "unsaved") -> Self:
-        self._trained, self._live, self.version = trained, trained.pipeline, version
-        self._recipe = trained.pipeline.recipe
+        self._trained, self._learner, self.version = trained, None, version
+        self._recipe, self._lock = trained.pipeline.recipe, RLock()
         return self
 
-    def _admit(self, visits: Sequence[int], items: Sequence[str | None]) -> tuple[Any, Any]:
-        if len(visits) != len(items):
-            raise RecokitError(f"there are {len(visits)} visit numbers for {len(items)} clicks: give one for each")
-        if self._pipeline is self._fitted.pipeline:
-            self._live = self._pipeline.with_own_counts()
-        return self._pipeline.counts.admit(self._pipeline.catalogue, visits, items)
+    def _clicks(self, session: Iterable[Event], argument: str) -> list[Click]:
+        return as_clicks(session, argument, self._fitted.reading, self._pipeline.catalogue.rows)
+
+    def _learning(self, visits: Sequence[int], clicks: Sequence[object]) -> Learner:
+        if len(visits) != len(clicks):
+            raise RecokitError(f"there are {len(visits)} visit numbers for {len(clicks)} clicks: give one for each")
+        self._learner = self._learner or Learner(self._fitted.pipeline)
+        return self._learner
+
+
+def _attributes(items: Any, clicked: set[str]) -> "pl.DataFrame | None":
+    if items is None:
+        return None
+    from recokit.data.items import read_items
+
+    table = read_items(items)
+    table.check(clicked)
+    if table.attributes is None:
+        raise RecokitError("the item table describes no items: add a column such as category, brand, price or title")
+    return table.attributes
 
 
 def load(folder: str | Path) -> Recommender:

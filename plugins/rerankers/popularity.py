@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from recokit.contracts import Reranker
-from recokit.ranking.shortlist import Shortlist
+from recokit.contracts import Reranker, Shortlist
 from recokit.support.arrays import Floats
 
 

@@ -1,4 +1,4 @@
-"""What recent sessions that share an item with this one say about each candidate.
+"""What recent sessions that share an item with this one, its neighbours, say about each candidate.
 
 The work for one session is bounded by the constants here, however popular its items are.
 """
@@ -6,149 +6,137 @@ The work for one session is bounded by the constants here, however popular its i
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from recokit.counts.ring import AFTER, BEFORE, EARLIER, ITEM, LAST_LINKED, RING, SINCE_START, WRAP, Tables
-from recokit.support.arrays import Floats, Ints
-from recokit.support.prefetch import prefetch
+from recokit.counts import tally as t
+from recokit.counts.ledger import line_of
+from recokit.counts.ring import AFTER, BEFORE, EARLIER, ITEM, LINKS_END, REMEMBERED, SINCE_START, WRAP, Memory
+from recokit.counts.tally import Tally, slot_for
+from recokit.data.batch import NO_CLICK
+from recokit.support.arrays import NO_ROW, Ints
+from recokit.support.kernels import step
+from recokit.support.prefetch import CACHE_LINE, prefetch
 
-SOURCES = 5  # latest distinct items of a session whose neighbours vote
-REACH = 8  # clicks read on each side of the shared item
-
-VOTES = (
-    "live",  # was clicked near this session's items since the model was trained
-    "follows",  # came right after the last click
-    "follows_lately",  # the same, with newer sessions counting more
-    "follows_pair",  # came right after the last two clicks
-    "precedes",  # came right before the last click
-    "ahead",  # came after it, by 1 / distance
-    "with_last",  # shared a session with the last click
-    "with_earlier",  # shared a session with earlier clicks
-    "with_lately",  # shared a newer session with any click
-    "neighbours",  # was in similar sessions, by their similarity (V-SKNN)
-)
-LIVE, FOLLOWS, FOLLOWS_LATELY, FOLLOWS_PAIR, PRECEDES, AHEAD = range(6)
-WITH_LAST, WITH_EARLIER, WITH_LATELY, NEIGHBOURS = range(6, len(VOTES))
-WEIGHT = len(VOTES)  # beside the votes: how much the item counts as one of the session's own
-ROW, AFTER_STAMP, BEFORE_STAMP, LIVE_VOTER = range(4)
+SHARED_ITEMS = 5  # latest distinct items of a session whose neighbours vote
+EARLIER_SHARE = 4  # an earlier click has this many times fewer neighbours than the last
+CLICK_FADE = 0.5  # a click weighs 1 / (1 + CLICK_FADE * the clicks since)
+LATELY = 16  # a neighbour from this many times less than the horizon ago counts a quarter as "lately"
+LIVE_BACKWARD = 0.3  # of a live vote, for an item that came before the shared one
+ROUNDING = 1.001  # a weight that is larger by less than this factor is the same click's
 
 
-class Tally(NamedTuple):
-    """Scratch space. Each item that a session touches gets the next slot."""
+class Shared(NamedTuple):
+    """The click of the session through which neighbours are found."""
 
-    slot_of: Ints  # [items], 0 for none
-    marks: Ints  # [slots, 4]; marks[0, ROW] is the number of slots in use
-    votes: Floats  # [slots, votes + 1]
-    window: Ints  # [2 * REACH, 3]: one neighbour's slots, their distance, and whether the slot is new to it
-
-    def fits(self, items: int, candidates: int, neighbours: int) -> bool:
-        return len(self.slot_of) >= items and len(self.marks) >= _slots(candidates, neighbours)
+    row: int
+    weight: float
+    is_last: bool
+    previous: int  # the row before the session's last, or NO_ROW
 
 
-def _slots(candidates: int, neighbours: int) -> int:
-    return 1 + 2 * candidates + 2 * REACH * SOURCES * neighbours
+class Neighbour(NamedTuple):
+    size: int  # lines of `Tally.near`
+    similarity: float  # the weights of the session's items that it has
+    has_voted: bool  # through a later click of the session
+    has_pair: bool  # it came to the shared item from where the session did
+    is_long: bool
 
 
-def new_tally(items: int, candidates: int, neighbours: int) -> Tally:
-    slots = _slots(candidates, neighbours)
-    return Tally(
-        np.zeros(items, np.int32),
-        np.zeros((slots, 4), np.int64),
-        np.zeros((slots, WEIGHT + 1), np.float32),
-        np.zeros((2 * REACH, 3), np.int32),
-    )
+def most_slots(candidates: int, neighbours: int) -> int:
+    return candidates + 2 * t.REACH * SHARED_ITEMS * neighbours
 
 
-@njit(cache=True, forceinline=True)
-def slot_for(slot_of: Ints, marks: Ints, votes: Floats, row: int) -> int:
-    slot: int = slot_of[row]
-    if slot == 0:
-        slot = marks[0, ROW] + 1
-        slot_of[row] = marks[0, ROW] = slot
-        marks[slot, ROW] = row
-        marks[slot, AFTER_STAMP] = marks[slot, BEFORE_STAMP] = marks[slot, LIVE_VOTER] = -1
-        for column in range(WEIGHT + 1):
-            votes[slot, column] = 0
-    return slot
-
-
-@njit(cache=True, nogil=True)
-def clear(tally: Tally) -> None:
-    for slot in range(1, tally.marks[0, ROW] + 1):
-        tally.slot_of[tally.marks[slot, ROW]] = 0
-    tally.marks[0, ROW] = 0
-
-
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def count_votes(tables: Tables, now: int, clicks: Ints, own_visit: int, neighbours: int, tally: Tally) -> int:
-    """Tally the votes for one session, and return how many sessions voted for its last click."""
-    ring, (slot_of, marks, votes, window) = tables.ring, tally
+@step
+def count_votes(memory: Memory, now: int, clicks: Ints, own_visit: int, neighbours: int, tally: Tally) -> int:
+    """Tally the votes for one session, and return how many sessions voted through its last click."""
     for back in range(len(clicks) - 1, -1, -1):  # the latest click of an item sets its weight
-        if clicks[-1 - back] >= 0:
-            votes[slot_for(slot_of, marks, votes, clicks[-1 - back]), WEIGHT] = 1 / (1 + 0.5 * back)
-    previous = clicks[-2] if len(clicks) > 1 else -1
-    voters = sources = stamp = 0
+        tally.votes[slot_for(tally, clicks[-1 - back]), t.WEIGHT] = 1 / (1 + CLICK_FADE * back)
+    previous = clicks[-2] if len(clicks) > 1 else NO_ROW
+    voters = shared_items = stamp = 0
     for back in range(len(clicks)):
-        source, weight = clicks[-1 - back], np.float32(1 / (1 + 0.5 * back))
-        if source < 0 or votes[slot_of[source], WEIGHT] > weight * 1.001:
+        shared = Shared(clicks[-1 - back], np.float32(1 / (1 + CLICK_FADE * back)), back == 0, previous)
+        at = int(memory.items[line_of(memory.items, shared.row, now - memory.live_from), LINKS_END]) - 1
+        if at == NO_CLICK or tally.votes[tally.slot_of[shared.row], t.WEIGHT] > shared.weight * ROUNDING:
             continue
-        at = int(tables.items[source, LAST_LINKED]) - 1
-        sources += at >= 0
-        if sources > SOURCES:
+        shared_items += 1
+        if shared_items > SHARED_ITEMS:
             break
-        for _ in range(neighbours if back == 0 else neighbours // 4):
-            if at < 0 or now - at >= RING:
+        for _ in range(neighbours if shared.is_last else neighbours // EARLIER_SHARE):
+            if at == NO_CLICK or now - at >= REMEMBERED:
                 break
-            earlier = at - ring[at & WRAP, EARLIER] if ring[at & WRAP, EARLIER] else -1
-            for line in (0, 64, -64):  # the next neighbour's clicks arrive while this one's are counted
-                prefetch(np.intp(ring.ctypes.data) + (earlier & WRAP) * ring.strides[0] + line)
-            visit = at - ring[at & WRAP, SINCE_START]
+            earlier = _earlier(memory.ring, at)
+            visit = at - memory.ring[at & WRAP, SINCE_START]
             if visit != own_visit:
                 stamp += 1
-                voters += back == 0
-                size, similarity, counted, paired, walked = 0, weight, False, False, 0
-                for link, column, sign in ((AFTER, AFTER_STAMP, 1), (BEFORE, BEFORE_STAMP, -1)):
-                    near, distance = at, 0
-                    for _ in range(REACH):
-                        step = ring[near & WRAP, link]
-                        near += sign * step
-                        if step == 0 or now - near >= RING:
-                            break
-                        row, distance, walked = ring[near & WRAP, ITEM], distance + sign, walked + 1
-                        slot = slot_for(slot_of, marks, votes, row)
-                        paired |= distance == -1 and row == previous
-                        if marks[slot, column] != stamp:
-                            new = marks[slot, AFTER_STAMP] != stamp
-                            marks[slot, column] = stamp
-                            window[size, 0], window[size, 1], window[size, 2] = slot, distance, new
-                            size += 1
-                            if new and row != source:
-                                similarity += votes[slot, WEIGHT]
-                                counted |= votes[slot, WEIGHT] > weight  # it has voted through a later click
-                        if row == source:
-                            distance = 0
-                lately = np.float32(1 / (1 + 16 * (now - at) / tables.horizon) ** 2)
-                for i in range(size):
-                    slot, distance, new = window[i, 0], window[i, 1], window[i, 2]
-                    if at >= tables.live_from:
-                        # A long live visit could be anyone's flood, so it counts only when another visit agrees.
-                        if walked >= REACH and marks[slot, LIVE_VOTER] in (-1, visit):
-                            marks[slot, LIVE_VOTER] = visit
-                            continue
-                        if marks[slot, LIVE_VOTER] == -1:
-                            marks[slot, LIVE_VOTER] = visit
-                        votes[slot, LIVE] += weight**3 * (1 / distance if distance > 0 else -0.3 / distance)
-                    if new:
-                        votes[slot, WITH_LAST if back == 0 else WITH_EARLIER] += weight
-                        votes[slot, WITH_LATELY] += weight * lately
-                        votes[slot, NEIGHBOURS] += 0 if counted else weight * similarity**2
-                    if back == 0 and distance > 0:
-                        votes[slot, AHEAD] += 1 / distance
-                    if back == 0 and distance == 1:
-                        votes[slot, FOLLOWS] += 1
-                        votes[slot, FOLLOWS_LATELY] += lately
-                        votes[slot, FOLLOWS_PAIR] += paired
-                    if back == 0 and distance == -1:
-                        votes[slot, PRECEDES] += 1
+                voters += shared.is_last
+                _vote(memory, now, at, visit, shared, _read(memory.ring, now, at, shared, stamp, tally), tally)
             at = earlier
     return voters
+
+
+@step
+def _earlier(ring: Ints, at: int) -> int:
+    """The item's click in the session before. Its clicks are fetched while this session's are counted."""
+    if ring[at & WRAP, EARLIER] == 0:
+        return NO_CLICK
+    earlier: int = at - ring[at & WRAP, EARLIER]
+    for line in (0, CACHE_LINE, -CACHE_LINE):
+        prefetch(np.intp(ring.ctypes.data) + (earlier & WRAP) * ring.strides[0] + line)
+    return earlier
+
+
+@step
+def _read(ring: Ints, now: int, at: int, shared: Shared, stamp: int, tally: Tally) -> Neighbour:
+    """Put the items around the click `at` into `tally.near`, each once for a side."""
+    size, similarity, has_voted, has_pair, walked = 0, shared.weight, False, False, 0
+    for link, side, direction in ((AFTER, t.SEEN_AFTER, 1), (BEFORE, t.SEEN_BEFORE, -1)):
+        place, distance = at, 0
+        for _ in range(t.REACH):
+            hop = ring[place & WRAP, link]
+            place += direction * hop
+            if hop == 0 or not 0 < now - place < REMEMBERED:
+                break
+            row, distance, walked = ring[place & WRAP, ITEM], distance + direction, walked + 1
+            slot = slot_for(tally, row)
+            has_pair |= distance == -1 and row == shared.previous
+            if tally.marks[slot, side] != stamp:
+                is_new = tally.marks[slot, t.SEEN_AFTER] != stamp
+                tally.marks[slot, side] = stamp
+                tally.near[size, t.SLOT], tally.near[size, t.DISTANCE], tally.near[size, t.IS_NEW] = (
+                    slot,
+                    distance,
+                    is_new,
+                )
+                size += 1
+                if is_new and row != shared.row:
+                    similarity += tally.votes[slot, t.WEIGHT]
+                    has_voted |= tally.votes[slot, t.WEIGHT] > shared.weight
+            if row == shared.row:
+                distance = 0
+    return Neighbour(size, similarity, has_voted, has_pair, walked >= t.REACH)
+
+
+@step
+def _vote(memory: Memory, now: int, at: int, visit: int, shared: Shared, neighbour: Neighbour, tally: Tally) -> None:
+    votes, weight = tally.votes, shared.weight
+    lately = np.float32(1 / (1 + LATELY * (now - at) / memory.horizon) ** 2)
+    for line in range(neighbour.size):
+        slot, distance = tally.near[line, t.SLOT], tally.near[line, t.DISTANCE]
+        if at >= memory.live_from:
+            if tally.marks[slot, t.LIVE_VOTER] == t.NOBODY:
+                tally.marks[slot, t.LIVE_VOTER] = visit
+            if neighbour.is_long and tally.marks[slot, t.LIVE_VOTER] == visit:
+                continue  # a long live visit could be anyone's flood, so it counts only when another visit agrees
+            votes[slot, t.LIVE] += weight**3 * (1 if distance > 0 else LIVE_BACKWARD) / abs(distance)
+        if tally.near[line, t.IS_NEW]:
+            votes[slot, t.WITH_LAST if shared.is_last else t.WITH_EARLIER] += weight
+            votes[slot, t.WITH_LATELY] += weight * lately
+            if not neighbour.has_voted:
+                votes[slot, t.NEIGHBOURS] += weight * neighbour.similarity**2
+        if shared.is_last and distance > 0:
+            votes[slot, t.AHEAD] += 1 / distance
+        if shared.is_last and distance == 1:
+            votes[slot, t.FOLLOWS] += 1
+            votes[slot, t.FOLLOWS_LATELY] += lately
+            votes[slot, t.FOLLOWS_PAIR] += neighbour.has_pair
+        if shared.is_last and distance == -1:
+            votes[slot, t.PRECEDES] += 1

@@ -1,22 +1,54 @@
-"""Item ids and their rows."""
+"""Item ids, their rows and their attributes."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from recokit.data.sessions import Sessions
+from recokit.data.attributes.likeness import Described, Use
+from recokit.data.attributes.lookalikes import Lookalikes
+from recokit.support.arrays import NO_ROW, Ints, Mask
+
+if TYPE_CHECKING:
+    import polars as pl
+
+VIEW = 0  # the code of a bare id, and of any event type that training did not meet
 
 
 class Catalogue:
-    """Gives each id a row in order of first appearance, so that no result depends on what ids are called.
+    """Gives each id a row: first the items that training met, then those that are only listed or were clicked live.
 
-    It only grows: a row never changes its meaning.
+    Rows are in order of first appearance, so that no result depends on what ids are called.
     """
 
-    def __init__(self, ids: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        ids: Iterable[str] = (),
+        popularity: Ints | None = None,
+        event_types: Sequence[str] = (),
+        attributes: "pl.DataFrame | None" = None,
+        uses: Sequence[Use] = (),
+    ) -> None:
         self.ids = list(ids)
-        self.rows = {item: row for row, item in enumerate(self.ids)}
+        self.rows = dict(zip(self.ids, range(len(self.ids)), strict=True))
+        self.popularity = np.zeros(0, np.int32) if popularity is None else popularity  # [trained items], in sessions
+        self.trained = len(self.popularity)
+        self.event_types, self.attributes, self.uses = tuple(event_types), attributes, tuple(uses)
+        self.event_codes = {name: code for code, name in enumerate(event_types)}
+        listed = [] if attributes is None else [self.add(item) for item in attributes["item_id"].to_list()]
+        self.offered: Mask = np.arange(len(self.ids)) < self.trained  # the rows that need no live click to be shown
+        self.offered[listed] = True
+        self.placed: Mask = np.arange(len(self.ids)) < self.trained  # trained, or like an item that is
+        self.described: Described | None = None
+        self.lookalikes: Lookalikes | None = None
+        if self.trained and attributes is not None and any(use.kind != "unused" for use in uses):
+            from recokit.data.attributes.values import described  # a model without a table does not wait for Polars
+
+            self.described = described(attributes, self.ids, uses, self.trained)
+            self.lookalikes = Lookalikes(self.described, self.popularity)
+            new = np.arange(self.trained, len(self.ids))
+            self.placed[new] = self.lookalikes.of(new).nearest[:, 0] != NO_ROW
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -30,14 +62,12 @@ class Catalogue:
     def known(self, items: Iterable[str]) -> set[int]:
         return {self.rows[item] for item in items if item in self.rows}
 
-    def adopt(self, sessions: Sessions) -> Sessions:
-        """Add the sessions' items, then `locate` them."""
-        codes, first_click = np.unique(sessions.items, return_index=True)
-        for code in codes[np.argsort(first_click)].tolist():
-            self.add(sessions.item_ids[code])
-        return self.locate(sessions)
+    def copy(self) -> Self:
+        """A catalogue that can grow without this one."""
+        twin = copy(self)
+        twin.ids, twin.rows = list(self.ids), dict(self.rows)
+        return twin
 
-    def locate(self, sessions: Sessions) -> Sessions:
-        """The same sessions with catalogue rows as their `items`, and -1 for the ids that it lacks."""
-        rows = np.array([self.rows.get(item, -1) for item in sessions.item_ids], np.int32)
-        return replace(sessions, item_ids=list(self.ids), items=rows[sessions.items])
+    def with_attributes(self, attributes: "pl.DataFrame | None") -> "Catalogue":
+        """Every row keeps its meaning, and the table's new items come after them."""
+        return Catalogue(self.ids, self.popularity, self.event_types, attributes, self.uses)

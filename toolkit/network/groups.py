@@ -31,15 +31,17 @@ def groups(offsets: Ints) -> list[Ints]:
 
 
 @kernel
-def gather(vectors: Floats, clicks: Ints, offsets: Ints, group: Ints) -> tuple[Ints, Floats]:
-    """(rows [sessions, clicks] padded with -1, their vectors)"""
+def gather(vectors: Floats, clicks: Ints, context: Floats, offsets: Ints, group: Ints) -> tuple[Ints, Floats]:
+    """(rows [sessions, clicks] padded with -1, each one's vector and then its `context`)"""
     rows = np.full((len(group), offsets[group[0] + 1] - offsets[group[0]]), -1, np.int32)
-    items = np.zeros((len(group), rows.shape[1], vectors.shape[1]), np.float32)
+    items = np.zeros((len(group), rows.shape[1], vectors.shape[1] + context.shape[1]), np.float32)
     for place, session in enumerate(group):
         for click, row in enumerate(clicks[offsets[session] : offsets[session + 1]]):
             rows[place, click] = row
             for column in range(vectors.shape[1]):
                 items[place, click, column] = vectors[row, column]
+            for column in range(context.shape[1]):
+                items[place, click, vectors.shape[1] + column] = context[offsets[session] + click, column]
     return rows, items
 
 

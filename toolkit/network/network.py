@@ -12,9 +12,8 @@ from recokit.contracts import Encoder
 from recokit.errors import RecokitError
 from recokit.network.groups import gather, groups, scatter
 from recokit.network.lite import Lite
-from recokit.network.search import highest
 from recokit.settings.layers import NetworkConfig
-from recokit.support.arrays import Floats, Ints, Mask, norms
+from recokit.support.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from recokit.network.programs import Graph
@@ -43,23 +42,23 @@ class Encoded(NamedTuple):
     boosts: Floats  # [clicks], or none where the head does not copy
 
 
-class Neighbours(NamedTuple):
-    rows: Ints  # [1, count], nearest first
-    cosines: Floats
-
-
 class Network:
-    def __init__(self, config: NetworkConfig, encoder: Encoder, weights: Weights, lite: Lite | None = None) -> None:
-        self.config, self.encoder, self.lite = config, encoder, lite
+    """`context` is how many columns of `click_context` it reads."""
+
+    def __init__(
+        self, config: NetworkConfig, encoder: Encoder, context: int, weights: Weights, lite: Lite | None = None
+    ) -> None:
+        self.config, self.encoder, self.context, self.lite = config, encoder, context, lite
         self.vectors, self.inertia, self._layers = weights
-        self._norms: Floats | None = None
 
     @classmethod
-    def untrained(cls, config: NetworkConfig, encoder: Encoder, vectors: Floats, seed: int) -> Self:
+    def untrained(cls, config: NetworkConfig, encoder: Encoder, context: int, vectors: Floats, seed: int) -> Self:
         from recokit.network.tower import Tower
 
-        tower, inertia = Tower(config, encoder, seed), np.zeros((len(vectors), 1), np.float32)
-        network = cls(config, encoder, Weights(tower.head.items(vectors).numpy(), inertia, tower.get_weights()))
+        tower, inertia = Tower(config, encoder, context, seed), np.zeros((len(vectors), 1), np.float32)
+        network = cls(
+            config, encoder, context, Weights(tower.head.items(vectors).numpy(), inertia, tower.get_weights())
+        )
         network.tower = tower
         return network
 
@@ -68,7 +67,7 @@ class Network:
         """The Keras layers. Building them imports TensorFlow."""
         from recokit.network.tower import Tower
 
-        tower = Tower(self.config, self.encoder, seed=0)
+        tower = Tower(self.config, self.encoder, self.context, seed=0)
         try:
             tower.set_weights(self._layers)
         except ValueError as error:
@@ -86,25 +85,16 @@ class Network:
         if self.lite is None:
             self._fall_back()
 
-    def encode(self, clicks: Ints, offsets: Ints) -> Encoded:
+    def encode(self, vectors: Floats, clicks: Ints, context: Floats, offsets: Ints) -> Encoded:
+        """`vectors` are the network's own, and may go on with borrowed ones."""
         program = self.lite or self._graph
         queries = np.zeros((len(offsets) - 1, self.config.width + 1), np.float32)
         boosts = np.zeros(len(clicks) if self.config.head == "cosine" else 0, np.float32)
         for group in groups(offsets):
-            scatter(program(*gather(self.vectors, clicks, offsets, group)), offsets, group, queries, boosts)
+            scatter(program(*gather(vectors, clicks, context, offsets, group)), offsets, group, queries, boosts)
         if not (np.isfinite(queries).all() and np.isfinite(boosts).all()):
             raise RecokitError(f"{self.encoder!r} gave a number that is not finite: check its layers, and retrain")
         return Encoded(queries, boosts)
-
-    def neighbours(self, row: int, count: int, allowed: Mask | None) -> Neighbours:
-        """The `count` allowed items nearest to one, itself included, or as many as there are."""
-        vectors, allowed = self.vectors[:, :-1], None if allowed is None else allowed[: len(self.vectors)]
-        if self._norms is None:
-            self._norms = norms(vectors)
-        cosines = vectors @ (vectors[row] / self._norms[row]) / self._norms
-        count = min(count, len(vectors) if allowed is None else int(np.count_nonzero(allowed)))
-        rows = highest(cosines[None], count, allowed)
-        return Neighbours(rows, cosines[rows])
 
     def weights(self) -> Weights:
         return Weights(self.vectors, self.inertia, self._layers)
@@ -114,25 +104,21 @@ class Network:
             self.tower.set_weights(weights.layers)
             self.lite = None
         self.vectors, self.inertia, self._layers = weights
-        self._norms = None
 
-    def grow(self, vectors: Floats) -> None:
-        """Add rows for new items."""
-        inertia = np.pad(self.inertia, [(0, len(vectors)), (0, 0)])
-        self.assign(Weights(np.vstack([self.vectors, self.tower.head.items(vectors).numpy()]), inertia, self._layers))
-
-    def copy(self) -> "Network":
-        """A network that trains apart from this one. Arrays are replaced and never changed, so the two share them."""
-        return Network(self.config, self.encoder, self.weights(), self.lite)
+    def of_rows(self, rows: Ints, added: Floats) -> "Network":
+        """A network that trains apart from this one, with these of its items and then the `added` ones."""
+        vectors = np.vstack([self.vectors[rows], self.tower.head.items(added).numpy() if len(added) else added])
+        weights = Weights(vectors, np.pad(self.inertia[rows], [(0, len(added)), (0, 0)]), self._layers)
+        return Network(self.config, self.encoder, self.context, weights, self.lite)
 
     def save(self, path: Path) -> None:
         np.savez(path, *self.weights().arrays())
         path.with_name(PROGRAM).write_bytes(self.lite.flatbuffer if self.lite else b"")
 
     @classmethod
-    def load(cls, path: Path, config: NetworkConfig, encoder: Encoder) -> Self:
+    def load(cls, path: Path, config: NetworkConfig, encoder: Encoder, context: int) -> Self:
         with np.load(path) as stored:
-            network = cls(config, encoder, Weights.of(list(stored.values())))
+            network = cls(config, encoder, context, Weights.of(list(stored.values())))
         checked = path.with_name(PROGRAM).exists()
         flatbuffer = path.with_name(PROGRAM if checked else FORMAT_1_PROGRAM).read_bytes()
         if flatbuffer and Lite.installed():
@@ -159,4 +145,4 @@ class Network:
         """Say that TensorFlow will answer, and fail now if it cannot."""
         cause = "has no LiteRT program that agrees with its layers" if Lite.installed() else "finds no LiteRT to run on"
         logging.getLogger("recokit").warning("%r %s, so it answers more slowly, on TensorFlow", self.encoder, cause)
-        self.encode(np.zeros(1, np.int32), np.arange(2))
+        self.encode(self.vectors, np.zeros(1, np.int32), np.zeros((1, self.context), np.float32), np.arange(2))

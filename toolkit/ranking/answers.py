@@ -7,50 +7,50 @@ from typing import Literal
 
 import numpy as np
 
-from recokit.data.sessions import ItemId, as_ids
+from recokit.data.batch import Batch, Moments
+from recokit.data.sessions import Click, ItemId, as_ids
 from recokit.errors import RecokitError
 from recokit.filters import SEEN_CLICKS
-from recokit.ranking.pipeline import Pipeline, Retrieved
+from recokit.ranking.pipeline import Pipeline
 from recokit.ranking.rules import Rules
-from recokit.support.arrays import Floats, Ints, Mask, offsets_of
+from recokit.support.arrays import NO_ROW, Floats, Ints, Mask
 from recokit.support.parallel import THREADS, side_by_side
 
 Answer = list[tuple[str, float]]
-Exclude = Literal["current", "seen"] | Iterable[ItemId] | None
+Exclude = Literal["none", "current", "seen"] | Iterable[ItemId] | None
+Session = Sequence[Click]
 
-CANDIDATES_AT_ONCE = 2**13  # bounds memory, and keeps a batch's features in the processor's cache
+PURCHASES = frozenset({"purchase", "purchased", "buy", "bought", "order", "orders", "transaction"})  # event types
+CANDIDATES_AT_ONCE = 2**12  # bounds memory, and keeps a batch's features in the processor's cache
 SMALLEST_PART = 48  # sessions that are worth a thread
 MASK_FROM = 64  # excluded ids; fewer are dropped from the ranked list instead
 
 
 def answer(
-    pipeline: Pipeline, sessions: list[list[str]], k: int, exclude: Exclude, rules: Rules | None, before: Ints | None
+    pipeline: Pipeline, sessions: Sequence[Session], k: int, exclude: Exclude, rules: Rules | None, when: Moments | None
 ) -> list[Answer]:
+    """`when` is from `Learner.windows`, and None is now."""
     allowed, banned = restrictions(pipeline, sessions, exclude, rules)
     depth_for = {count: depth(pipeline, k + count) for count in set(map(len, banned))}
-    depths = [depth_for[len(rows)] for rows in banned]
+    depths = [depth_for[len(items)] for items in banned]
 
-    def retrieve(part: slice) -> Retrieved:
-        return pipeline.retrieve(*locate(pipeline, sessions[part]), depths[part.start], allowed)
-
-    def finish(part: slice, retrieved: Retrieved) -> list[Answer]:
-        return named(pipeline, *pipeline.rank(retrieved, None if before is None else before[part]), k, banned[part])
+    def work(part: slice) -> list[Answer]:
+        batch = locate(pipeline, sessions[part], when and Moments(when.learned[part], when.own[part]))
+        ranked = pipeline.order(pipeline.shortlist(batch, depths[part.start], allowed))
+        return named(batch, *ranked, k, banned[part])
 
     parts = list(_parts(depths, max(SMALLEST_PART, -(-len(sessions) // THREADS))))
-    run = side_by_side if len(sessions) > SMALLEST_PART else map
-    if before is None:
-        return list(chain.from_iterable(run(lambda part: finish(part, retrieve(part)), parts)))
-    return list(chain.from_iterable(map(finish, parts, run(retrieve, parts))))  # learning must go click by click
+    return list(chain.from_iterable((side_by_side if len(sessions) > SMALLEST_PART else map)(work, parts)))
 
 
-def ranked(pipeline: Pipeline, session: list[str], items: list[str]) -> Answer:
+def ranked(pipeline: Pipeline, session: Session, items: list[str]) -> Answer:
     """The items join the session's usual shortlist, so that their chances are comparable with an answer's."""
-    include = np.array([sorted(pipeline.catalogue.known(items))], np.int32)
-    retrieved = pipeline.retrieve(*locate(pipeline, [session]), 1)
-    shortlist = pipeline.shortlist(retrieved._replace(rows=np.hstack([retrieved.rows, include])))
-    chances = dict(zip(shortlist.rows[0].tolist(), pipeline.chances(shortlist)[0].tolist(), strict=True))
-    scored = [(item, chances.get(pipeline.catalogue.rows.get(item, -2), 0.0)) for item in items]
-    return sorted(scored, key=lambda pair: -pair[1])
+    batch = locate(pipeline, [session])
+    shortlist = pipeline.shortlist(batch, included=np.array([sorted(pipeline.catalogue.known(items))], np.int32))
+    present = shortlist.rows[0] != NO_ROW
+    listed, chances = batch.ids(shortlist.rows[0, present].tolist()), pipeline.chances(shortlist)[0, present].tolist()
+    chance_of = dict(zip(listed, chances, strict=True))
+    return sorted(((item, chance_of.get(item, 0.0)) for item in items), key=lambda pair: -pair[1])
 
 
 def _parts(depths: list[int], most: int) -> Iterator[slice]:
@@ -67,10 +67,12 @@ def checked_k(k: int) -> int:
     return int(k)
 
 
-def checked_exclude(exclude: Exclude) -> str | list[str]:
+def checked_exclude(exclude: Exclude, known: Iterable[str] = ()) -> str | list[str]:
     if isinstance(exclude, str) and exclude in ("current", "seen"):
         return exclude
-    return as_ids(() if exclude is None else exclude, 'exclude, unless it is "current" or "seen",')
+    if exclude is None or (isinstance(exclude, str) and exclude == "none"):
+        return []
+    return as_ids(exclude, 'exclude, unless it is "none", "current" or "seen",', known)  # type: ignore[arg-type]
 
 
 def depth(pipeline: Pipeline, needed: int) -> int:
@@ -79,36 +81,53 @@ def depth(pipeline: Pipeline, needed: int) -> int:
     return usual * -(-min(needed, len(pipeline.catalogue)) // usual)
 
 
-def locate(pipeline: Pipeline, sessions: Sequence[list[str]]) -> tuple[Ints, Ints]:
-    row, latest = pipeline.catalogue.rows.get, pipeline.recipe.network.max_clicks
-    clicks = np.array([row(item, -1) for session in sessions for item in session[-latest:]], np.int32)
-    return clicks, offsets_of(np.array([min(len(session), latest) for session in sessions]))
+def locate(pipeline: Pipeline, sessions: Sequence[Session], when: Moments | None = None) -> Batch:
+    latest = pipeline.recipe.network.max_clicks
+    return Batch.of_clicks([session[-latest:] for session in sessions], pipeline.catalogue, when)
+
+
+def left_out(session: Session, mode: str) -> set[str]:
+    """The ids that `exclude` "current" or "seen" keeps out of this session's answer."""
+    clicks = session[-SEEN_CLICKS:]
+    if mode == "seen":
+        return {click.item_id for click in clicks}
+    return {click.item_id for click in clicks if click.event_type in PURCHASES} | {each.item_id for each in clicks[-1:]}
 
 
 def restrictions(
-    pipeline: Pipeline, sessions: list[list[str]], exclude: Exclude, rules: Rules | None
-) -> tuple[Mask | None, list[set[int]]]:
-    """(the rows that any session may get, the rows to drop from each one's answer)"""
+    pipeline: Pipeline, sessions: Sequence[Session], exclude: Exclude, rules: Rules | None
+) -> tuple[Mask | None, list[set[str]]]:
+    """(the rows that any session may get, the ids to drop from each one's answer)"""
     catalogue = pipeline.catalogue
     if rules is not None and not isinstance(rules, Rules):
         raise RecokitError("rules must be a recokit.Rules, such as Rules(block=['sku-9'])")
     allowed = None if rules is None else rules.mask(catalogue)
-    if isinstance(exclude := checked_exclude(exclude), str):
-        reach = 1 if exclude == "current" else SEEN_CLICKS
-        return allowed, [catalogue.known(session[-reach:]) for session in sessions]
-    rows = catalogue.known(exclude)
-    if len(rows) >= MASK_FROM:
+    if isinstance(exclude := checked_exclude(exclude, catalogue.rows), str):
+        banned = [left_out(session, exclude) for session in sessions]
+    elif len(exclude) < MASK_FROM:
+        banned = [set(exclude)] * len(sessions)
+    else:
         allowed = np.ones(len(catalogue), np.bool_) if allowed is None else allowed.copy()
-        allowed[list(rows)], rows = False, set()
-    return allowed, [rows] * len(sessions)
+        allowed[list(catalogue.known(exclude))] = False
+        unknown = {item for item in exclude if item not in catalogue.rows}
+        banned = [unknown.intersection(click.item_id for click in session) for session in sessions]
+    if rules is not None:  # a session's own unknown ids have no row for the mask to judge
+        strangers = [{click.item_id for click in each if click.item_id not in catalogue.rows} for each in sessions]
+        banned = [
+            ids | {item for item in own if not rules.permits(item)} for ids, own in zip(banned, strangers, strict=True)
+        ]
+    return allowed, banned
 
 
-def named(pipeline: Pipeline, rows: Ints, scores: Floats, k: int, banned: Sequence[set[int]]) -> list[Answer]:
+def named(batch: Batch, rows: Ints, scores: Floats, k: int, banned: Sequence[set[str]]) -> list[Answer]:
     width = k + max(map(len, banned))
-    rows, scores, name = rows[:, :width], scores[:, :width], pipeline.catalogue.ids.__getitem__
-    if width == k and rows.size and rows[:, -1].min() >= 0:
-        return [list(zip(map(name, r), s, strict=True)) for r, s in zip(rows.tolist(), scores.tolist(), strict=True)]
-    return [
-        [(name(row), score) for row, score in zip(r, s, strict=True) if row >= 0 and row not in unwanted][:k]
-        for r, s, unwanted in zip(rows.tolist(), scores.tolist(), banned, strict=True)
+    rows, scores = rows[:, :width], scores[:, :width]
+    sizes = np.count_nonzero(rows != NO_ROW, axis=1).tolist()
+    pairs = list(zip(batch.ids(rows.ravel().tolist()), scores.ravel().tolist(), strict=True))
+    lists = [
+        pairs[start : start + size]
+        for start, size in zip(range(0, len(pairs) + 1, rows.shape[1] or 1), sizes, strict=False)
     ]
+    if width == k:
+        return lists
+    return [[pair for pair in each if pair[0] not in ids][:k] for each, ids in zip(lists, banned, strict=True)]

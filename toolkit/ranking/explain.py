@@ -4,24 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recokit.data.batch import Batch
+from recokit.data.shortlist import POPULAR, REPEAT, SIMILAR, TRENDING, Shortlist
 from recokit.ranking import answers
 from recokit.ranking.pipeline import Pipeline
 from recokit.ranking.rules import Rules
-from recokit.ranking.shortlist import COLUMN, Shortlist
-from recokit.support.arrays import Ints
+from recokit.support.arrays import NO_ROW, Floats
 
-TRENDS = ("trend_slow", "trend", "trend_fast")
-REPEAT, SIMILAR = "repeat", "similar to {nearest}"
-EVIDENCE = {
-    REPEAT: ("repeats", "recency", "followed_here", "first", "boost"),
-    "often follows {last}": ("follows", "follows_lately", "follows_pair", "ahead"),
-    "often seen with this session's items": ("precedes", "with_last", "with_earlier", "with_lately", "neighbours"),
-    SIMILAR: ("match", "logit", "like_last", "like_previous", "like_session", "like_any"),
-    "trending": TRENDS,
-    "popular": ("popularity", *TRENDS),
-    "clicked with this session's items just now": ("live",),
-}
 NOTABLE = 0.1  # log-odds
+SUREST = 1e-15  # a chance is kept this far from 0 and 1, so that its odds are finite
 
 
 class Reason(NamedTuple):
@@ -30,43 +21,54 @@ class Reason(NamedTuple):
 
 
 def explained(
-    pipeline: Pipeline, session: list[str], k: int, exclude: answers.Exclude, rules: Rules | None
+    pipeline: Pipeline, session: answers.Session, k: int, exclude: answers.Exclude, rules: Rules | None
 ) -> list[tuple[str, float, list[Reason]]]:
+    (answer,) = answers.answer(pipeline, [session], k, exclude, rules, None)
     allowed, banned = answers.restrictions(pipeline, [session], exclude, rules)
-    clicks, offsets = answers.locate(pipeline, [session])
-    retrieved = pipeline.retrieve(clicks, offsets, answers.depth(pipeline, k + len(banned[0])), allowed)
-    shortlist, rows = pipeline.shortlist(retrieved), pipeline.catalogue.rows
-    (answer,) = answers.named(pipeline, *pipeline.order(shortlist), k, banned)
-    return [(item, score, _reasons(pipeline, shortlist, clicks, rows[item])) for item, score in answer]
+    batch, items = answers.locate(pipeline, [session]), [item for item, _ in answer]
+    included = np.array([sorted(pipeline.catalogue.known(items))], np.int32)
+    shortlist = pipeline.shortlist(batch, answers.depth(pipeline, k + len(banned[0])), allowed, included)
+    listed = batch.ids(shortlist.rows[shortlist.rows != NO_ROW].tolist())
+    return [(item, score, _reasons(pipeline, batch, shortlist, listed.index(item))) for item, score in answer]
 
 
-def _reasons(pipeline: Pipeline, shortlist: Shortlist, clicks: Ints, row: int) -> list[Reason]:
-    """The evidence for `row` on one session's shortlist, strongest first."""
-    column, present = int(np.argmax(shortlist.rows[0] == row)), shortlist.rows[0] >= 0
-    features = np.repeat(shortlist.features, len(EVIDENCE) + 1, axis=0)  # the last copy stays as it is
-    ordinary, own = np.median(features[0][:, present], axis=1), shortlist.features[0, :, column]
-    size = own[COLUMN["popularity"]] / ordinary[COLUMN["popularity"]]
-    evidence = dict(EVIDENCE)
-    if own[COLUMN["repeats"]]:  # that an item is like itself is part of being a repeat
-        evidence[REPEAT], evidence[SIMILAR] = EVIDENCE[REPEAT] + EVIDENCE[SIMILAR], ()
-    for altered, (text, names) in zip(features, evidence.items(), strict=False):
-        for name in names:
-            value = 0 if name in EVIDENCE[REPEAT] else ordinary[COLUMN[name]]
-            if name in TRENDS:  # a trend is judged against the item's own popularity
-                value = value * size if text == "trending" else own[COLUMN[name]] / size
-            altered[COLUMN[name], column] = value
-    copies = len(features)
-    chances = pipeline.chances(Shortlist(shortlist.rows.repeat(copies, 0), features, shortlist.cold.repeat(copies)))
-    odds = np.log(chances[:, column] + 1e-300) - np.log(1 - chances[:, column] + 1e-15)
-    ids, known = pipeline.catalogue.ids, clicks[clicks >= 0]
-    items = {"last": ids[known[-1]], "nearest": ids[_nearest(pipeline, known, row)]} if len(known) else {}
-    found = sorted(zip(odds[-1] - odds[:-1], EVIDENCE, strict=True), reverse=True)
-    notable = [Reason(text.format_map(items), round(float(weight), 2)) for weight, text in found if weight >= NOTABLE]
+def _reasons(pipeline: Pipeline, batch: Batch, shortlist: Shortlist, candidate: int) -> list[Reason]:
+    """The evidence for one candidate of one session's shortlist, strongest first."""
+    altered = _without_each_evidence(shortlist, candidate)
+    trials = shortlist.take(np.zeros(len(altered) + 1, np.int64))  # the last copy stays as it is
+    trials.features[:, :-1, candidate] = np.array([*altered.values()]).T
+    chances = np.clip(pipeline.chances(trials)[:, candidate], SUREST, 1 - SUREST)
+    odds = np.log(chances / (1 - chances))
+    row = int(shortlist.rows[0, candidate])
+    last, nearest = batch.ids([batch["item"][-1] if len(batch["item"]) else row, _nearest(pipeline, batch, row)])
+    notable = [
+        Reason(text.replace("{last}", last).replace("{nearest}", nearest), round(float(weight), 2))
+        for weight, text in sorted(zip(odds[-1] - odds[:-1], altered, strict=True), reverse=True)
+        if weight >= NOTABLE
+    ]
     return notable or [Reason("no strong evidence; the best of the rest", 0.0)]
 
 
-def _nearest(pipeline: Pipeline, clicks: Ints, row: int) -> int:
+def _without_each_evidence(shortlist: Shortlist, candidate: int) -> dict[str, Floats]:
+    """For each reason, the candidate's features with that evidence set to what a typical candidate has."""
+    own, reasons = shortlist.features[:, 0, candidate], np.array([column.reason for column in shortlist.columns])
+    ordinary = np.median(shortlist.features[:, 0, shortlist.rows[0] != NO_ROW], axis=1)
+    ordinary[reasons == REPEAT] = 0
+    if own[reasons == REPEAT].any():  # that an item is like itself is part of being a repeat
+        reasons[reasons == SIMILAR] = REPEAT
+    altered = {reason: np.where(reasons == reason, ordinary, own) for reason in dict.fromkeys(reasons) if reason}
+    if TRENDING in altered:  # a trend is judged against the item's own popularity
+        trends, size = (
+            reasons == TRENDING,
+            (1 + own[reasons == POPULAR].max()) / (1 + ordinary[reasons == POPULAR].max()),
+        )
+        altered[TRENDING][trends], altered[POPULAR][trends] = ordinary[trends] * size, own[trends] / size
+    return altered
+
+
+def _nearest(pipeline: Pipeline, batch: Batch, row: int) -> int:
     """The session's item that is most like `row`."""
-    vectors = pipeline.network.vectors[:, :-1] if pipeline.network else np.zeros((0, 0))
-    clicks = clicks[clicks < len(vectors)] if row < len(vectors) else clicks[:0]
-    return int(clicks[np.argmax(vectors[clicks] @ vectors[row])]) if len(clicks) else row
+    clicks, network = batch["item"][batch.placed], pipeline.network
+    if not (network and network.has_vector(row) and len(clicks)):
+        return row
+    return int(clicks[np.argmax(network.vectors[clicks, :-1] @ network.vectors[row, :-1])])

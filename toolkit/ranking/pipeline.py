@@ -1,135 +1,130 @@
 """The one path from clicks to ranked items, in catalogue rows. Every interface and every evaluation runs it."""
 
-from contextlib import suppress
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from recokit.contracts import Reranker, Retriever
-from recokit.counts.ring import Counts
-from recokit.counts.votes import Tally, new_tally
-from recokit.data.catalogue import Catalogue
-from recokit.ranking.shortlist import FEATURES, Shortlist, add_counts, add_network
+from recokit.contracts import Batch, Catalogue, Column, Feature, Part, Reranker, Search, Shortlist, Source
+from recokit.data.ids import label
+from recokit.errors import RecokitError
+from recokit.network.source import NetworkSource
+from recokit.ranking.blend import blended
+from recokit.ranking.goals import Goal
+from recokit.ranking.merging import merged
 from recokit.settings.recipe import Recipe
-from recokit.support.arrays import Floats, Ints, Mask, offsets_of
+from recokit.support.arrays import NO_ROW, Floats, Ints, Mask
 
-if TYPE_CHECKING:
-    from recokit.network.network import Network
-
-EVERYTHING = np.ones(0, np.bool_)
-COMPARED = 8  # latest clicks that a reranker compares a candidate's vector with
-NEW_REPEAT = 0.1  # odds that a visitor returns to an item that the model has never met
-PRIOR_WEIGHT = 4  # live votes that one training session is worth
-PRIOR_VOTES = (5, 1000)  # and the whole model, at the least and at the most
+NETWORK = "network"  # its name among the parts
+ABSENT = -1.0  # the chance of a place that has no candidate
+HOPELESS = -1e30  # and its logit
 
 
-class Retrieved(NamedTuple):
-    clicks: Ints
-    offsets: Ints
-    allowed: Mask
-    rows: Ints  # [sessions, count]
-    cold: Mask  # [sessions]: the model was trained on none of the session's items
-    encoded: tuple[Ints, Ints, Floats, Floats] | None  # the clicks that the network knows, their offsets, its output
-
-
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Pipeline:
-    """Sessions are a ragged array of `clicks` and `offsets`, in which -1 is an id that the catalogue lacks."""
-
     recipe: Recipe
     catalogue: Catalogue
-    counts: Counts
-    network: "Network | None" = None
-    retriever: Retriever | None = None
+    parts: Mapping[str, Part]  # the fitted sources and features, in the order in which they are asked
     reranker: Reranker | None = None
-    _tallies: list[Tally] = field(default_factory=list, init=False)  # spare scratch space, for any thread to take
+    knows_live: bool = False  # the reranker was fitted on live clicks, cold sessions and new items too
+    goals: Mapping[str, Goal] = field(default_factory=dict)
 
-    def retrieve(self, clicks: Ints, offsets: Ints, count: int, allowed: Mask | None = None) -> Retrieved:
-        """The first stage: at least `count` rows for each session, if that many qualify."""
-        popular, sessions = self.counts.popular, len(offsets) - 1
-        searchable = None if allowed is None else allowed[: len(popular)]  # later rows were learned live
-        qualifying = len(popular) if searchable is None else int(np.count_nonzero(searchable))
-        count = min(max(count, self.recipe.shortlist.retrieved), qualifying)
-        known = (clicks >= 0) & (clicks < len(popular))
-        read = (clicks[known], offsets_of(known)[offsets])
-        cold = read[1][1:] == read[1][:-1]
-        rows, warm, encoded = np.empty((sessions, count), np.int32), np.zeros(sessions, np.bool_), None
-        if self.network and self.retriever:
-            encoded, warm = (*read, *self.network.encode(*read)), ~cold
-            if count and warm.any():
-                rows[warm] = self.retriever.search(encoded[2][warm], count, searchable)
-        if not warm.all():
-            rows[~warm] = (popular if searchable is None else popular[searchable[popular]])[:count]
-        return Retrieved(clicks, offsets, EVERYTHING if allowed is None else allowed, rows, cold, encoded)
+    @property
+    def network(self) -> NetworkSource | None:
+        return self.parts.get(NETWORK)  # type: ignore[return-value]
 
-    def shortlist(self, retrieved: Retrieved, before: Ints | None = None) -> Shortlist:
-        """`before` is from `Counts.admit`, to learn each session's last click on the way."""
-        config, counts, (sessions, count) = self.recipe.shortlist, self.counts, retrieved.rows.shape
+    @cached_property
+    def columns(self) -> list[Column]:
+        columns = [Column(each) if isinstance(each, str) else each for part in self._features for each in part.columns]
+        names = [column.name for column in columns]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise RecokitError(f"two features are named {min(twice)!r}: give the new one another name")
+        return columns
+
+    def shortlist(
+        self, batch: Batch, count: int = 1, allowed: Mask | None = None, included: Ints | None = None
+    ) -> Shortlist:
+        """At least `count` candidates for each session, if that many are allowed, and the `included` rows too."""
+        config = self.recipe.shortlist
+        count = min(max(count, config.retrieved), len(self.catalogue.offered))
         related = max(config.related, self.recipe.network.max_clicks, count // 2)
-        rows = np.full((sessions, count + related), -1, np.int32)
-        features = np.zeros((sessions, len(FEATURES), rows.shape[1]), np.float32)
-        # Nothing reads the votes of a model that has no reranker and has learned nothing live.
-        voting = self.reranker or before is not None or counts.has_live_clicks
-        tally = self._take_tally(rows.shape[1])
-        counts.clicks = add_counts(
-            counts.tables, counts.clicks, retrieved.clicks, retrieved.offsets,
-            np.full(sessions, -2) if before is None else before, retrieved.rows, retrieved.allowed,
-            config.neighbours if voting else 0, tally, rows, features,
-        )  # fmt: skip
-        self._tallies.append(tally)
-        if self.network and retrieved.encoded:
-            add_network(self.network.vectors, *retrieved.encoded, COMPARED if self.reranker else 0, rows, features)
-        return Shortlist(rows, features, retrieved.cold)
+        rows = np.zeros((len(batch), 0), np.int32)
+        for source in self._sources:
+            search = Search(count, allowed, rows, related, config.neighbours, self.reranker is not None)
+            proposed = np.ascontiguousarray(source.propose(batch, search), np.int32)
+            if proposed.ndim != 2 or len(proposed) != len(batch):
+                raise RecokitError(
+                    f"{source!r} must propose rows as [{len(batch)} sessions, any], not {proposed.shape}"
+                )
+            if proposed.size:
+                rows = merged(rows, proposed, allowed, batch.row_count)
+        if included is not None:
+            rows = merged(rows, included, None, batch.row_count)
+        if not rows.size:
+            rows = np.full((len(batch), 1), NO_ROW, np.int32)
+        features = np.concatenate([_described(each, batch, rows) for each in self._features], dtype=np.float32)
+        return Shortlist(rows, features, self.columns, batch.cold, batch.lengths == 0)
 
-    def rank(self, retrieved: Retrieved, before: Ints | None = None) -> tuple[Ints, Floats]:
-        return self.order(self.shortlist(retrieved, before))
+    def chances(self, shortlist: Shortlist) -> Floats:
+        """[sessions, candidates]: the probability of each being next, and ABSENT where there is no candidate."""
+        logits = np.array(self.reranker.score(shortlist) if self.reranker else shortlist.network, np.float64)
+        clueless = shortlist.empty if self.knows_live else shortlist.cold
+        if clueless.any():
+            logits[clueless] = shortlist.popular[clueless]
+        absent = shortlist.rows == NO_ROW
+        logits[absent] = HOPELESS
+        best = logits.max(axis=1, keepdims=True)
+        if not np.isfinite(best).all():
+            shortlist.require_finite()
+            raise RecokitError(f"{self.reranker or 'the network'!r} gave a score that is not finite")
+        chances: Floats = np.exp(logits - best)
+        chances /= chances.sum(axis=1, keepdims=True)
+        if not self.knows_live:
+            chances = blended(chances, shortlist, self.reranker is not None)
+        chances[absent] = ABSENT
+        return chances
 
     def order(self, shortlist: Shortlist) -> tuple[Ints, Floats]:
-        """(rows, probabilities), each [sessions, candidates], best first, ending in -1 rows where there are fewer."""
+        """(rows, chances), each [sessions, candidates], best first, ending in NO_ROW where there are fewer."""
         chances = self.chances(shortlist)
         order = np.argsort(-chances, axis=1, kind="stable") + chances.shape[1] * np.arange(len(chances))[:, None]
         return shortlist.rows.take(order), chances.take(order)
 
-    def chances(self, shortlist: Shortlist) -> Floats:
-        """[sessions, candidates]: the probability of each being next, and -1 where there is no candidate."""
-        logits = (self.reranker.score(shortlist) if self.reranker else shortlist.network).astype(np.float64)
-        if shortlist.cold.any():
-            logits[shortlist.cold] = np.log(shortlist["popularity"][shortlist.cold] + 1e-9)
-        missing = shortlist.rows < 0
-        logits[missing] = -1e30
-        chances = np.exp(logits - logits.max(axis=1, keepdims=True))
-        chances /= chances.sum(axis=1, keepdims=True)
-        if self.counts.has_live_clicks:
-            # The model is a prior that live votes update. It weighs more, the more it knew about the last click.
-            votes, known = shortlist["live"], shortlist["last_trained"][:, :1]
-            prior = np.clip(PRIOR_WEIGHT * known, *PRIOR_VOTES)
-            if self.reranker:  # it has read these clicks with the other counts, but can judge only items it has met
-                votes = votes / (1 + np.minimum(known, shortlist["trained"]))
-            votes = votes + prior * NEW_REPEAT * shortlist["recency"] * (shortlist["trained"] == 0)
-            chances = (prior * chances + votes) / (prior + votes.sum(axis=1, keepdims=True))
-        chances[missing] = -1
-        return chances  # type: ignore[no-any-return]
+    def for_goal(self, goal: str | None) -> Self:
+        if goal is None:
+            return self
+        if not isinstance(goal, str) or label(goal) not in self.goals:
+            choices = f"choose from {', '.join(self.goals)}, or " if self.goals else ""
+            raise RecokitError(f"the model has no goal {str(goal)[:40]!r}: {choices}train one with --goal")
+        counts, reranker = self.goals[label(goal)]
+        return replace(self, parts={**self.parts, "goal": counts}, reranker=reranker, knows_live=True)
 
-    def with_own_counts(self) -> Self:
-        """A pipeline that can learn clicks without changing this one."""
-        return replace(self, catalogue=Catalogue(self.catalogue.ids), counts=self.counts.copy())
+    def with_catalogue(self, catalogue: Catalogue) -> Self:
+        """For a catalogue in which every row of this one's keeps its meaning."""
+        parts = {name: copy(part) for name, part in self.parts.items()}
+        for part in parts.values():
+            part.prepare(catalogue)
+        return replace(self, catalogue=catalogue, parts=parts)
 
-    def searching_exactly(self) -> Self:
-        """For validation while the vectors still change, when an index would not repay its building."""
-        if self.network:
-            from recokit.network.search import ExactRetriever
+    def copy(self) -> Self:
+        """A pipeline that can learn live clicks without changing this one."""
+        parts = {name: part.copy() for name, part in self.parts.items()}
+        return replace(self, catalogue=self.catalogue.copy(), parts=parts)
 
-            self.retriever = ExactRetriever()
-            self.retriever.index(self.network.vectors, self.network.vectors[:0], 1)
-        return self
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return [part for part in self.parts.values() if isinstance(part, Source)]
 
-    def warm_up(self) -> None:
-        self.counts.learn(np.zeros(0, np.int32), np.zeros(0, np.int64))
+    @cached_property
+    def _features(self) -> list[Feature]:
+        return [part for part in self.parts.values() if isinstance(part, Feature) and len(part.columns)]
 
-    def _take_tally(self, candidates: int) -> Tally:
-        needed = (len(self.counts.tables.items), candidates, self.recipe.shortlist.neighbours)
-        with suppress(IndexError):
-            if (tally := self._tallies.pop()).fits(*needed):
-                return tally
-        return new_tally(*needed)
+
+def _described(feature: Feature, batch: Batch, rows: Ints) -> Floats:
+    values, shape = np.asarray(feature.describe(batch, rows)), (len(feature.columns), *rows.shape)
+    if values.shape != shape:
+        raise RecokitError(f"{feature!r} must describe its columns as {shape}, not {values.shape}")
+    return values

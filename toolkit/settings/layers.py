@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from recokit.contracts import KINDS, Component
+from recokit.contracts import KINDS, SLOTS, Component
 from recokit.errors import RecokitError
 from recokit.settings.registry import find, name_of
 from recokit.support.config import Config, Tune
@@ -26,6 +26,8 @@ class NetworkConfig(Config):
     """Multiplies the cosine."""
     dropout: Annotated[float, Tune(0, 0.5)] = Field(0.3, ge=0, lt=1)
     """Share of the input vectors dropped in training."""
+    events: bool = True
+    """Whether the encoder reads each click's event type and its gap in time, where the log has them."""
 
 
 class TrainingConfig(Config):
@@ -45,6 +47,8 @@ class TrainingConfig(Config):
     """Adagrad's peak rate for item rows. The full objective touches every row, so it uses Adam for them too."""
     validation: float = Field(0.2, gt=0, le=0.5)
     """Share of the newest sessions held out, up to about 100,000 examples."""
+    keep_reranker: bool = False
+    """Keep a reranker that learns even if validation shows no gain from it."""
 
 
 class ShortlistConfig(Config):
@@ -58,6 +62,14 @@ class ShortlistConfig(Config):
 
 SECTIONS: dict[str, type[Config]] = {"network": NetworkConfig, "training": TrainingConfig, "shortlist": ShortlistConfig}
 
+# A model has any number of these, each under its name: {"sources": {"trends": {"count": 30}, "catalogue": False}}.
+GROUPS = {"sources": "source", "features": "feature"}
+
+IDS_ONLY: Settings = {  # nothing but the items of the training log and their order
+    "sources": {"session": {"unknown": False}, "catalogue": False, "trends": False},
+    "features": {"attributes": False, "events": False},
+}
+
 PRESETS: dict[str, Settings] = {
     "default": {
         "seed": 0,
@@ -65,8 +77,11 @@ PRESETS: dict[str, Settings] = {
         "encoder": "transformer",
         "retriever": "scann" if sys.platform == "linux" else "exact",
         "reranker": "listwise",
+        "sources": ["popular", "session", "catalogue", "trends", "counts"],
+        "features": ["attributes", "events"],
     },
     "paper": {
+        **IDS_ONLY,
         "embedder": {"window": 5},
         "encoder": {
             "name": "transformer",
@@ -79,7 +94,7 @@ PRESETS: dict[str, Settings] = {
         },
         "retriever": "exact",
         "reranker": "none",
-        "network": {"head": "dot", "dropout": 0.4},
+        "network": {"head": "dot", "dropout": 0.4, "events": False},
         "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 5, "batch_size": 1024, "validation": 0.1},
     },
     "best": {
@@ -88,9 +103,19 @@ PRESETS: dict[str, Settings] = {
         "training": {"negatives": 4096},
         "shortlist": {"retrieved": 96, "neighbours": 500},
     },
-    "popularity": {"encoder": "none", "reranker": "popularity", "shortlist": {"neighbours": 4}},
-    "item-knn": {"encoder": "none", "reranker": "item-knn", "shortlist": {"related": 200, "neighbours": 1000}},
-    "session-knn": {"encoder": "none", "reranker": "session-knn", "shortlist": {"related": 100, "neighbours": 500}},
+    "popularity": {**IDS_ONLY, "encoder": "none", "reranker": "popularity", "shortlist": {"neighbours": 4}},
+    "item-knn": {
+        **IDS_ONLY,
+        "encoder": "none",
+        "reranker": "item-knn",
+        "shortlist": {"related": 200, "neighbours": 1000},
+    },
+    "session-knn": {
+        **IDS_ONLY,
+        "encoder": "none",
+        "reranker": "session-knn",
+        "shortlist": {"related": 100, "neighbours": 500},
+    },
 }
 
 
@@ -99,18 +124,41 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
     merged: Settings = {}
     for layer in layers:
         for section, value in layer.items():
-            if section != "seed" and section not in KINDS and section not in SECTIONS:
-                raise RecokitError(f"{section} is not a section; use seed, {', '.join([*KINDS, *SECTIONS])}")
-            if section in KINDS and isinstance(value, str):
-                value = {"name": value}
+            if section not in (known := ["seed", *SLOTS, *GROUPS, *SECTIONS]):
+                raise RecokitError(f"{section} is not a section; use {', '.join(known)}")
             earlier = merged.get(section, {})
-            if isinstance(value, Mapping) and isinstance(earlier, Component):
-                earlier = describe(earlier)
-            if isinstance(value, Mapping) and isinstance(earlier, Mapping):
-                same = value.get("name", earlier.get("name")) == earlier.get("name")
-                value = {**(earlier if same else {}), **value}
-            merged[section] = value
+            if section in GROUPS:
+                later = _by_name(section, value).items()
+                merged[section] = earlier | {name: _over(earlier.get(name), each) for name, each in later}
+            else:
+                merged[section] = _over(
+                    earlier, {"name": value} if section in SLOTS and isinstance(value, str) else value
+                )
     return merged
+
+
+def _over(earlier: Any, value: Any) -> Any:
+    if isinstance(value, Mapping) and isinstance(earlier, Component):
+        earlier = describe(earlier)
+    if not (isinstance(value, Mapping) and isinstance(earlier, Mapping)):
+        return value
+    is_same_plugin = value.get("name", earlier.get("name")) == earlier.get("name")
+    return {**earlier, **value} if is_same_plugin else value
+
+
+def _by_name(group: str, plugins: Any) -> dict[str, Any]:
+    """From a mapping of names to options, True or False, or from a list of names and configured objects."""
+    if isinstance(plugins, Mapping):
+        return {name: {} if options is True else options for name, options in plugins.items()}
+    named: dict[str, Any] = {}
+    for plugin in plugins if isinstance(plugins, list | tuple) else [plugins]:
+        if isinstance(plugin, str):
+            named[plugin] = {}
+        elif isinstance(plugin, KINDS[GROUPS[group]]):
+            named[name_of(plugin)] = plugin
+        else:
+            raise RecokitError(f"{group} must list names, or instances of recokit.{KINDS[GROUPS[group]].__name__}")
+    return named
 
 
 def preset_settings(name: str) -> Settings:

@@ -15,12 +15,13 @@ class Exported(tf.Module):
     def __init__(self, pipeline: Pipeline) -> None:
         super().__init__()
         assert pipeline.network
-        network, ids = pipeline.network, pipeline.catalogue.ids
+        network, ids = pipeline.network.network, pipeline.catalogue.ids[: pipeline.catalogue.trained]
+        self._context = network.context
         self._last, self._max_clicks = network.tower.last, network.config.max_clicks
         self._copies, self._items = network.tower.head.copies, len(ids)
         self.weights = [variable.value for variable in network.tower.variables]
         self.ids, self.vectors = tf.Variable(ids, trainable=False), tf.Variable(network.vectors, trainable=False)
-        self.popular = tf.Variable(pipeline.counts.popular, trainable=False)
+        self.popular = tf.Variable(tf.argsort(-pipeline.catalogue.popularity, stable=True), trainable=False)
         self.rows = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(ids, tf.range(len(ids))), -1)
         # TFRS's ScaNN layer would need ScaNN's own operations wherever the model is loaded.
         self.index = tfrs.layers.factorized_top_k.BruteForce().index(tf.constant(network.vectors))
@@ -36,7 +37,7 @@ class Exported(tf.Module):
         own = known.to_tensor(-1, shape=[tf.shape(sessions)[0], tf.maximum(tf.reduce_max(lengths), 1)])
         own = tf.ensure_shape(own, [None, None])
         items = tf.gather(self.vectors, tf.maximum(own, 0))
-        queries, boosts = self._last(own, items)
+        queries, boosts = self._last(own, tf.pad(items, [[0, 0], [0, 0], [0, self._context]]))  # as bare ids
         k = tf.minimum(k, self._items)
         scores, found = self.index.call(queries, k=tf.minimum(k + self._max_clicks, self._items))
         if self._copies:

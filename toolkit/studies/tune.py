@@ -11,7 +11,7 @@ import optuna
 import tomli_w
 from sqlalchemy import URL
 
-from recokit.contracts import KINDS
+from recokit.contracts import SLOTS
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
 from recokit.evaluation.metrics import merit, sentence
@@ -21,7 +21,7 @@ from recokit.settings.layers import SECTIONS, Settings, merge
 from recokit.settings.recipe import Recipe
 from recokit.support.config import Tune
 from recokit.support.files import replacing
-from recokit.training.fitting import hold_out
+from recokit.training.validation import hold_out
 
 log = logging.getLogger("recokit")
 
@@ -69,7 +69,7 @@ def tune(settings: Settings, sessions: Sessions, config: Path, minutes: float, t
 
 def _space(recipe: Recipe) -> Iterator[tuple[tuple[str, str], tuple[Tune, Any]]]:
     """((section, option), (its range, its value now))"""
-    configs = {kind: plugin.config for kind in KINDS if (plugin := getattr(recipe, kind))}
+    configs = {kind: plugin.config for kind in SLOTS if (plugin := getattr(recipe, kind))}
     configs |= {name: getattr(recipe, name) for name in (SECTIONS if recipe.encoder else ["shortlist"])}
     for section, config in configs.items():
         for name, field in type(config).model_fields.items():

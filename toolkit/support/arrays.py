@@ -9,6 +9,8 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
+NO_ROW = -1  # pads a list of catalogue rows
+
 
 def offsets_of(lengths: Ints | Mask) -> Ints:
     """[2, 3] -> [0, 2, 5]"""

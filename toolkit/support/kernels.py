@@ -20,3 +20,8 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return njit(function, cache=True, **options)
     except RuntimeError:  # "no locator available", which has no class of its own
         return njit(function, **options)
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """A part of a kernel's inner loop. It may not allocate, and so need not count references to its arrays."""
+    return kernel(function, forceinline=True, fastmath={"contract", "reassoc", "arcp", "afn", "nsz"}, _nrt=False)

@@ -6,6 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+CACHE_LINE = 64  # bytes
+
 
 @intrinsic
 def prefetch(_: Any, address: Any) -> Any:

@@ -1,56 +1,97 @@
 """From sessions to a pipeline: train on the older ones, validate on the newest, then learn those too."""
 
 import logging
-from copy import copy
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from recokit.counts.ring import Counts
-from recokit.data.catalogue import Catalogue
+from recokit.data.batch import Batch
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
 from recokit.evaluation.metrics import metrics, sentence
+from recokit.network.network import Network
+from recokit.ranking.goals import Goal
 from recokit.ranking.pipeline import Pipeline
 from recokit.settings.recipe import Recipe
-from recokit.support.arrays import Floats, Ints
+from recokit.support.arrays import Ints
+from recokit.training.assembly import Shop, counted, goal_counts, indexed
 from recokit.training.checkpoint import Checkpoint
-from recokit.training.second_stage import divided, fit_reranker
-from recokit.training.validation import popular_ranks
+from recokit.training.second_stage import divided, goal_reranker, with_reranker
+from recokit.training.trials import Trial, with_items_struck
+from recokit.training.validation import hold_out, popular_ranks
 
 log = logging.getLogger("recokit")
 
-MOST_HELD_OUT = 100_000  # examples
-INDEX_QUERIES = 1000
+HISTORY = 4_000_000  # clicks that a model keeps for a warm start
+ENOUGH_TO_RERANK = 25_000  # examples; with fewer held out, an earlier stretch of the log is held out as well
+EARLIER_SHARE = 0.4  # of the older sessions
 
 Report = dict[str, Any]  # what training measured; it is saved with the model
 
 
-def fit(recipe: Recipe, sessions: Sessions, checkpoint: Checkpoint | None = None) -> tuple[Pipeline, Report]:
-    older, held = hold_out(sessions, recipe.training.validation)
-    catalogue, counts = Catalogue(), Counts(len(sessions.items))
-    older = catalogue.adopt(older)
-    counts.add(older)
-    pipeline = Pipeline(recipe, catalogue, counts)
-    report: Report = {"sessions": len(sessions), "examples": sessions.examples, "curve": []}
-    located = catalogue.locate(held)
-    fitted, judged = divided(located)
-    if recipe.encoder:
-        from recokit.training.network.continuing import favour_recent
-        from recokit.training.network.epochs import train_network
+class Fitted(NamedTuple):
+    pipeline: Pipeline
+    history: Batch  # the sessions that it has learned
+    report: Report
 
-        report |= train_network(pipeline, older, located, checkpoint)
-        if recipe.reranker and recipe.reranker.learns and fitted.examples:
-            favour_recent(pipeline, located)
-    build_index(pipeline, older)
-    ranks = fit_reranker(pipeline, fitted, judged)
+
+def fit(
+    recipe: Recipe,
+    sessions: Sessions,
+    table: pl.DataFrame | None = None,
+    goals: Sequence[str] = (),
+    checkpoint: Checkpoint | None = None,
+) -> Fitted:
+    _check_goals(recipe, sessions, goals)
+    shop = Shop.of(sessions, table, goals)
+    for use in shop.uses:
+        log.info("Item attribute %s", use)
+    older, held = hold_out(shop.batch(sessions), recipe.training.validation)
+    fitted, judged = divided(held)
+    trial, report = _trial(recipe, shop.adopt(older), held, checkpoint)
+    trials = [trial._replace(held=fitted)]
+    if recipe.reranker and recipe.reranker.learns and fitted.examples:
+        trials += _more_trials(trials[0], shop)
+    pipeline, ranks = with_reranker(trials, judged)
+    report |= {"sessions": len(sessions), "examples": sessions.examples}
     if judged.examples:
-        report["validation"] = validation_report({"popularity": popular_ranks(counts, judged), "model": ranks})
+        rows = {"model": ranks.frozen, "model, learning": ranks.learning, "model, --exclude current": ranks.on_a_page}
+        report["validation"] = validation_report({"popularity": popular_ranks(pipeline, judged), **rows})
     else:
         log.info("The log is too small to hold sessions out, so nothing was validated")
-    absorb(pipeline, held, "newest sessions")
-    build_index(pipeline, sessions)
-    return pipeline, report
+    rerankers = {goal: goal_reranker([trial, *trials[1:]], goal) for goal in goals}
+    pipeline = replace(
+        pipeline, goals={goal: Goal(goal_counts(goal, trial.history), each) for goal, each in rerankers.items()}
+    )
+    pipeline, network, history = absorbed(pipeline, network_of(pipeline), shop, trial.history, held, "newest sessions")
+    return Fitted(indexed(pipeline, network, history), latest(history, HISTORY), report)
+
+
+def absorbed(
+    pipeline: Pipeline, network: Network | None, shop: Shop, history: Batch, newer: Batch, label: str
+) -> tuple[Pipeline, Network | None, Batch]:
+    """(a pipeline with the same rerankers that has counted the newer sessions too, its network, all the sessions)"""
+    catalogue = history.catalogue
+    whole = shop.adopt(history.then(newer), catalogue.ids[: catalogue.trained])
+    if network:
+        from recokit.training.network.fine_tuning import fine_tuned
+
+        network = fine_tuned(pipeline.recipe, network, whole, len(newer), label)
+    goals = {goal: each._replace(counts=goal_counts(goal, whole)) for goal, each in pipeline.goals.items()}
+    parts = counted(pipeline.recipe, whole).parts
+    return replace(pipeline, catalogue=whole.catalogue, parts=parts, goals=goals), network, whole
+
+
+def latest(sessions: Batch, clicks: int) -> Batch:
+    """The newest whole sessions that hold about this many clicks."""
+    return sessions.split(int(np.searchsorted(np.cumsum(sessions.lengths[::-1]), clicks)) + 1)[1]
+
+
+def network_of(pipeline: Pipeline) -> Network | None:
+    return pipeline.network.network if pipeline.network else None
 
 
 def validation_report(ranks: dict[str, Ints]) -> Report:
@@ -68,39 +109,31 @@ def trainable(sessions: Sessions) -> Sessions:
     return sessions.take(np.arange(len(sessions)), limit)
 
 
-def hold_out(sessions: Sessions, share: float) -> tuple[Sessions, Sessions]:
-    """(older, newest), in whole sessions. The older part always has something to learn from."""
-    examples = np.cumsum(sessions.lengths[::-1] - 1)
-    return sessions.split(int(np.searchsorted(examples, min(share * examples[-1], MOST_HELD_OUT), side="right")))
+def _check_goals(recipe: Recipe, sessions: Sessions, goals: Sequence[str]) -> None:
+    if goals and not (recipe.reranker and recipe.reranker.learns):
+        raise RecokitError("a goal needs a reranker that learns, such as the default one")
+    for goal in goals:
+        if goal not in sessions.event_types:
+            has = f"choose from {', '.join(sessions.event_types)}" if sessions.event_types else "it has no event types"
+            raise RecokitError(f"no {goal!r} event was read from the log: {has}")
 
 
-def absorb(pipeline: Pipeline, sessions: Sessions, label: str) -> None:
-    """Go on with newer sessions, which may bring new items."""
-    if not len(sessions):
-        return
-    sessions = pipeline.catalogue.adopt(sessions)
-    if pipeline.network:
-        from recokit.training.network.continuing import continue_network
+def _trial(recipe: Recipe, history: Batch, held: Batch, checkpoint: Checkpoint | None) -> tuple[Trial, Report]:
+    pipeline, network, report = counted(recipe, history), None, {"curve": []}  # type: ignore[var-annotated]
+    if recipe.encoder:
+        from recokit.training.network.epochs import train_network
+        from recokit.training.network.fine_tuning import favour_recent
 
-        continue_network(pipeline, sessions, label)
-    pipeline.counts.add(sessions)
-
-
-def build_index(pipeline: Pipeline, sessions: Sessions) -> None:
-    """Compile the network and build the chosen index, with queries from the newest sessions."""
-    if pipeline.network and pipeline.recipe.retriever:
-        pipeline.network.compile()
-        pipeline.retriever = copy(pipeline.recipe.retriever)
-        count = min(pipeline.recipe.shortlist.retrieved, len(pipeline.catalogue))
-        pipeline.retriever.index(pipeline.network.vectors, _queries(pipeline, sessions), count)
+        network, report = train_network(pipeline, history, held, checkpoint)
+        if recipe.reranker and recipe.reranker.learns and held.examples:
+            favour_recent(recipe, network, history, held.examples)
+    return Trial(indexed(pipeline, network, history), history, held), report
 
 
-def _queries(pipeline: Pipeline, sessions: Sessions) -> Floats:
-    assert pipeline.network
-    rng = np.random.default_rng(pipeline.recipe.seed)
-    newest = pipeline.catalogue.locate(hold_out(sessions, 0.5)[1] if sessions.examples > 100 else sessions)
-    # One prefix a session: prefixes of one session are too alike to count as separate queries.
-    drawn = newest.take(rng.permutation(len(newest))[: 2 * INDEX_QUERIES])
-    ends = drawn.offsets[:-1] + rng.integers(1, np.maximum(drawn.lengths, 2))
-    clicks, offsets = drawn.endings(ends, pipeline.recipe.network.max_clicks)
-    return pipeline.network.encode(clicks, offsets)[0]
+def _more_trials(trial: Trial, shop: Shop) -> list[Trial]:
+    trials = [with_items_struck(trial, shop)]
+    if trial.held.examples < ENOUGH_TO_RERANK:
+        log.info("The log is small, so an earlier stretch of it is held out too, for the reranker to learn from")
+        older, held = hold_out(trial.history, EARLIER_SHARE)
+        trials.append(_trial(trial.pipeline.recipe, shop.adopt(older), held, None)[0])
+    return [each for each in trials if each]

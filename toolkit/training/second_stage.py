@@ -1,71 +1,122 @@
-"""Fits the reranker on sessions that the network and the counts never saw, and judges it on newer ones still."""
+"""Fits rerankers on sessions that the network and the counts never saw, and judges them on newer ones still."""
 
 import logging
-from copy import copy
-from typing import Any
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from recokit.data.sessions import Sessions
+from recokit.contracts import Reranker
+from recokit.data.batch import Batch
+from recokit.errors import RecokitError
+from recokit.evaluation.examples import next_clicks
 from recokit.evaluation.metrics import sentence, standing
+from recokit.ranking.answers import PURCHASES
+from recokit.ranking.goals import Goal
 from recokit.ranking.pipeline import Pipeline
-from recokit.ranking.shortlist import Shortlist
-from recokit.support.arrays import Ints
-from recokit.support.parallel import side_by_side
-from recokit.training.validation import BATCH, held_out_ranks, ranks_in
+from recokit.support.arrays import NO_ROW, Ints, padded
+from recokit.training.assembly import goal_counts
+from recokit.training.lists import Lists, lists_of
+from recokit.training.trials import Trial
+from recokit.training.validation import Asked, K, ask, ranks_in
 
 log = logging.getLogger("recokit")
 
-FEWEST_EXAMPLES = 1000
+FEWEST_EXAMPLES = 500
+FEWEST_GOAL_LISTS = 100
 JUDGED_SHARE = 0.2
+MOST_JUDGED = 10_000  # examples
 
 
-def divided(held: Sessions) -> tuple[Sessions, Sessions]:
+class Judged(NamedTuple):
+    """Ranks of the same examples."""
+
+    frozen: Ints
+    learning: Ints
+    on_a_page: Ints  # frozen, with exclude="current"
+
+
+def divided(held: Batch) -> tuple[Batch, Batch]:
     """(to fit a reranker on, to judge the model on). If there are too few for both, all are judged."""
-    fitted, judged = held.split(max(round(JUDGED_SHARE * len(held)), 1))
+    newest = int(np.searchsorted(np.cumsum(held.lengths[::-1] - 1), min(JUDGED_SHARE * held.examples, MOST_JUDGED))) + 1
+    fitted, judged = held.split(newest)
     return (fitted, judged) if fitted.examples >= FEWEST_EXAMPLES and judged.examples else held.split(len(held))
 
 
-def fit_reranker(pipeline: Pipeline, fitted: Sessions, judged: Sessions) -> Ints:
-    """Give the pipeline its reranker if that helps, and return the resulting ranks on `judged`."""
-    reranker = copy(pipeline.recipe.reranker)
+def with_reranker(trials: Sequence[Trial], judged: Batch) -> tuple[Pipeline, Judged]:
+    """The first trial's pipeline, with its reranker if that helps, and how it does on `judged`."""
+    plain, reranker = trials[0].pipeline, trials[0].pipeline.recipe.reranker
     if reranker is None or not reranker.learns:
-        pipeline.reranker = reranker
-        return held_out_ranks(pipeline, judged)
-    without = held_out_ranks(pipeline, judged)
-    if not fitted.examples:
+        pipeline = replace(plain, reranker=reranker)
+        return pipeline, _judge([pipeline], trials[0].held, judged)[0]
+    lists = lists_of([_reranked(trial) for trial in trials]) if trials[0].held.examples else None
+    if lists is None:
         log.info("The reranker is off: %d held-out examples are too few to fit and judge it", judged.examples)
-        return without
-    log.info("Fitting the reranker on %s held-out examples", f"{fitted.examples:,}")
-    pipeline.reranker = reranker
-    shortlist, answers = _lists(pipeline, fitted)
-    if len(answers):
-        reranker.fit(shortlist, answers, pipeline.recipe.seed)
-    ranks = held_out_ranks(pipeline, judged) if len(answers) else without
-    helps = standing(ranks, without) > 0
-    pipeline.reranker = reranker if helps else None
-    verdict = "on" if helps else "off, as it shows no gain"
-    log.info("The reranker is %s: %s with it and %s without", verdict, sentence(ranks), sentence(without))
-    return ranks if helps else without
+        return plain, _judge([plain], trials[0].held, judged)[0]
+    log.info("Fitting the reranker on %s held-out shortlists", f"{len(lists.answers):,}")
+    pipeline = replace(plain, reranker=_fitted(plain, lists), knows_live=True)
+    ranks, without = _judge([pipeline, plain], trials[0].held, judged)
+    helps = standing(np.append(ranks.frozen, ranks.learning), np.append(without.frozen, without.learning)) > 0
+    is_on = helps or plain.recipe.training.keep_reranker
+    verdict = "on" if is_on else "off, as it shows no gain"
+    log.info("The reranker is %s: %s with it and %s without", verdict, sentence(ranks.frozen), sentence(without.frozen))
+    return (pipeline, ranks) if is_on else (plain, _judge([plain], trials[0].held, judged)[0])
 
 
-def _lists(pipeline: Pipeline, sessions: Sessions) -> tuple[Shortlist, Ints]:
-    """The shortlists that hold their next click, and its column in each."""
+def goal_reranker(trials: Sequence[Trial], goal: str) -> Reranker:
+    def for_goal(trial: Trial) -> Trial:
+        pipeline = trial.pipeline
+        goals = {goal: Goal(goal_counts(goal, trial.history), pipeline.recipe.reranker)}  # type: ignore[arg-type]
+        return trial._replace(pipeline=replace(pipeline, goals=goals).for_goal(goal))
 
-    def useful(batch: tuple[Ints, Ints, Ints]) -> list[Any]:
-        clicks, offsets, targets = batch
-        shortlist = pipeline.shortlist(pipeline.retrieve(clicks, offsets, 1))
-        places = ranks_in(shortlist.rows, targets)
-        kept = (places > 0) & ~shortlist.cold
-        return [each[kept] for each in (shortlist.rows, shortlist.features, shortlist.cold, places - 1)]
+    lists = lists_of([for_goal(trial) for trial in trials], goal)
+    if lists is None or len(lists.answers) < FEWEST_GOAL_LISTS:
+        raise RecokitError(f"the newest sessions have too few {goal!r} events to learn that goal: give a longer log")
+    log.info("Fitting the goal %r on %s held-out shortlists", goal, f"{len(lists.answers):,}")
+    return _fitted(trials[0].pipeline, lists)
 
-    tables: list[Any] = []
-    filled = 0
-    for part in side_by_side(useful, sessions.prefixes(pipeline.recipe.network.max_clicks, BATCH)):
-        # Joining the parts at the end would take twice the memory. Pages that stay unwritten take none.
-        tables = tables or [np.empty((sessions.examples, *each.shape[1:]), each.dtype) for each in part]
-        for table, each in zip(tables, part, strict=True):
-            table[filled : filled + len(each)] = each
-        filled += len(part[0])
-    rows, features, cold, answers = (table[:filled] for table in tables)
-    return Shortlist(rows, features, cold), answers
+
+def _reranked(trial: Trial) -> Trial:
+    """Sources save work for a pipeline that has no reranker, so it gets one, though not a fitted one."""
+    return trial._replace(pipeline=replace(trial.pipeline, reranker=trial.pipeline.recipe.reranker))
+
+
+def _fitted(pipeline: Pipeline, lists: Lists) -> Reranker:
+    reranker = deepcopy(pipeline.recipe.reranker)
+    assert reranker
+    reranker.fit(*lists, pipeline.recipe.seed)
+    return reranker
+
+
+def _judge(pipelines: Sequence[Pipeline], before: Batch, judged: Batch) -> list[Judged]:
+    """Each one's order of the first one's shortlists. The sessions `before` are learned and not judged."""
+    held = before.then(judged)
+    examples = next_clicks(held.offsets)
+    examples = examples.take(examples.lasts >= len(before["item"]))
+
+    def work(asked: Asked) -> tuple[Ints, list[list[Ints]]]:
+        shortlist, hidden = asked.pipeline.shortlist(asked.prefixes, K), _on_screen_or_bought(asked.prefixes)
+        orders = [pipeline.order(shortlist)[0] for pipeline in pipelines]
+        return asked.examples, [
+            [ranks_in(each[:, :K], asked.targets) for each in (rows, _without(rows, hidden))] for rows in orders
+        ]
+
+    ranks = np.zeros((2, len(pipelines), 2, len(examples.lasts)), np.int64)
+    for learning, table in enumerate(ranks):
+        for chosen, found in ask(pipelines[0], held, examples, bool(learning), work):
+            table[:, :, chosen] = found
+    return [Judged(frozen[0], learning[0], frozen[1]) for frozen, learning in zip(*ranks, strict=True)]
+
+
+def _on_screen_or_bought(batch: Batch) -> Ints:
+    """[sessions, clicks]: rows, or NO_ROW."""
+    hidden = np.isin(batch["event"], [code for name, code in batch.catalogue.event_codes.items() if name in PURCHASES])
+    hidden[batch.offsets[1:] - 1] = True
+    return padded(np.where(hidden, batch["item"], NO_ROW), batch.offsets[:-1], batch.lengths, int(batch.lengths.max()))
+
+
+def _without(rows: Ints, hidden: Ints) -> Ints:
+    is_hidden = (rows[:, :, None] == hidden[:, None]).any(axis=2)
+    return np.take_along_axis(np.where(is_hidden, NO_ROW, rows), np.argsort(is_hidden, axis=1, kind="stable"), axis=1)

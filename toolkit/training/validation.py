@@ -1,36 +1,96 @@
-"""Ranks on held-out sessions during training, in catalogue rows."""
+"""Answers on held-out sessions during training, in catalogue rows: frozen, or learning each click as it goes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from recokit.counts.ring import Counts
-from recokit.data.sessions import Sessions
+from recokit.data.batch import Batch, Moments
+from recokit.data.sessions import Click, Sessions
+from recokit.evaluation.examples import Examples, next_clicks, replay_order
+from recokit.ranking.learning import Learner
 from recokit.ranking.pipeline import Pipeline
 from recokit.support.arrays import Ints
 from recokit.support.parallel import side_by_side
 
-BATCH = 1024
+MOST_HELD_OUT = 100_000  # examples
+AT_ONCE = 128  # examples
+K = 20
+
+Log = TypeVar("Log", Sessions, Batch)
+Result = TypeVar("Result")
 
 
-def popular_ranks(counts: Counts, sessions: Sessions, k: int = 20) -> Ints:
+class Asked(NamedTuple):
+    pipeline: Pipeline
+    prefixes: Batch
+    targets: Ints  # rows
+    examples: Ints  # which of the examples these are
+
+
+def hold_out(sessions: Log, share: float) -> tuple[Log, Log]:
+    """(older, newest), in whole sessions. The older part always has something to learn from."""
+    examples = np.cumsum(sessions.lengths[::-1] - 1)
+    return sessions.split(int(np.searchsorted(examples, min(share * examples[-1], MOST_HELD_OUT), side="right")))
+
+
+def ask(
+    pipeline: Pipeline, held: Batch, examples: Examples, learning: bool, work: Callable[[Asked], Result]
+) -> Iterator[Result]:
+    """`work` on each example once, a few at a time. With `learning`, all the clicks of `held` are learned in turn."""
+    held = held.on(pipeline.catalogue)
+    rounds = _replayed(pipeline, held, examples) if learning else [(pipeline, np.arange(len(examples.lasts)), None)]
+    for now, chosen, when in rounds:
+
+        def answer(start: int, now: Pipeline = now, chosen: Ints = chosen, when: Moments | None = when) -> Result:
+            part = slice(start, start + AT_ONCE)
+            lasts, targets = examples.take(chosen[part])
+            prefixes = held.prefixes(
+                lasts, now.recipe.network.max_clicks, when and Moments(*(each[part] for each in when))
+            )
+            if when:  # the learning catalogue has a row for every stranger
+                prefixes = replace(prefixes, catalogue=now.catalogue, strangers=())
+            return work(Asked(now, prefixes, held["item"][targets], chosen[part]))
+
+        yield from side_by_side(answer, range(0, len(chosen), AT_ONCE))
+
+
+def _replayed(pipeline: Pipeline, held: Batch, examples: Examples) -> Iterator[tuple[Pipeline, Ints, Moments | None]]:
+    """(the pipeline, the examples that can be answered now, their moments)"""
+    catalogue = pipeline.catalogue.copy()
+    for item in held.strangers:  # a row that has learned nothing is as good as none, and `held` stays valid
+        catalogue.add(item)
+    learner, order = Learner(replace(pipeline, catalogue=catalogue)), replay_order(held["time"], len(held["item"]))
+    types = np.array(catalogue.event_types or [None])[held["event"][order]]
+    clicks = list(map(Click, held.ids(held["item"][order].tolist()), types.tolist(), held["time"][order].tolist()))
+    turns = np.argsort(order)[examples.lasts]
+    by_turn = np.argsort(turns, kind="stable")
+    for run, when in learner.windows(held.owners[order].tolist(), clicks):
+        chosen = by_turn[slice(*np.searchsorted(turns, [run.start, run.stop], sorter=by_turn))]
+        yield learner.pipeline, chosen, Moments(*(each[turns[chosen] - run.start] for each in when))
+
+
+def held_out_ranks(pipeline: Pipeline, held: Batch, learning: bool = False) -> Ints:
+    """[examples]: where each next click stands in its answer, counted from 1, or 0."""
+
+    def work(asked: Asked) -> tuple[Ints, Ints]:
+        rows, _ = asked.pipeline.order(asked.pipeline.shortlist(asked.prefixes, K))
+        return asked.examples, ranks_in(rows[:, :K], asked.targets)
+
+    ranks = np.zeros(held.examples, np.int64)
+    for examples, found in ask(pipeline, held, next_clicks(held.offsets), learning, work):
+        ranks[examples] = found
+    return ranks
+
+
+def popular_ranks(pipeline: Pipeline, held: Batch) -> Ints:
     """[examples], if every answer were the most popular items."""
-    ranks = np.zeros(len(counts.popular) + 1, np.int32)  # the spare place is for -1
-    ranks[counts.popular[:k]] = 1 + np.arange(len(counts.popular[:k]))
-    return ranks[np.delete(sessions.items, sessions.offsets[:-1])]
+    best = np.argsort(-pipeline.catalogue.popularity, kind="stable")[:K]
+    return ranks_in(best[None], held.on(pipeline.catalogue)["item"][next_clicks(held.offsets).targets])
 
 
 def ranks_in(rows: Ints, targets: Ints) -> Ints:
     """[examples]: each target's place in its list of `rows`, counted from 1, or 0."""
-    found = (rows == targets[:, None]) & (targets[:, None] >= 0)
+    found = rows == targets[:, None]
     return found.any(axis=1) * (found.argmax(axis=1) + 1)  # type: ignore[no-any-return]
-
-
-def held_out_ranks(pipeline: Pipeline, sessions: Sessions, k: int = 20) -> Ints:
-    """[examples], for sessions that `Catalogue.locate` has put in the pipeline's rows."""
-
-    def ranks(batch: tuple[Ints, Ints, Ints]) -> Ints:
-        clicks, offsets, targets = batch
-        rows, _ = pipeline.rank(pipeline.retrieve(clicks, offsets, k))
-        return ranks_in(rows[:, :k], targets)
-
-    batches = sessions.prefixes(pipeline.recipe.network.max_clicks, BATCH)
-    return np.concatenate([np.zeros(0, np.int64), *side_by_side(ranks, batches)])

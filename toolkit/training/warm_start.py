@@ -1,17 +1,21 @@
 """Goes on from a trained model with newer sessions, and refuses a result that is worse."""
 
-from copy import copy
+from dataclasses import replace
 from zlib import crc32
 
 import numpy as np
+import polars as pl
 
+from recokit.data.attributes.values import overlaid
+from recokit.data.batch import Batch
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
 from recokit.evaluation.metrics import metrics, sentence, standing
-from recokit.ranking.pipeline import Pipeline
+from recokit.network.network import Network
 from recokit.support.arrays import Ints, ranges
-from recokit.training.fitting import Report, absorb, build_index, hold_out, validation_report
-from recokit.training.validation import held_out_ranks, popular_ranks
+from recokit.training.assembly import Shop, indexed, searching_exactly
+from recokit.training.fitting import HISTORY, Fitted, absorbed, latest, network_of, validation_report
+from recokit.training.validation import held_out_ranks, hold_out, popular_ranks
 
 GATE_EXAMPLES = 5000
 COLLAPSE = 0.5  # of the P@20 that the old model had on its own validation
@@ -30,29 +34,48 @@ def fingerprints(sessions: Sessions) -> Ints:
     return marks
 
 
-def warm_start(old: Pipeline, old_report: Report, sessions: Sessions) -> tuple[Pipeline, Report]:
-    """`old` is left as it is. Its reranker carries over: it reads scores and counts, never ids."""
-    fresh, held = hold_out(sessions, old.recipe.training.validation)
+def warm_start(old: Fitted, first_clicks: int, sessions: Sessions, table: pl.DataFrame | None = None) -> Fitted:
+    """`old` is left as it is. Its rerankers carry over: they read scores and counts, never ids."""
+    catalogue = old.pipeline.catalogue
+    if table is not None and catalogue.attributes is None:
+        raise RecokitError("the model was trained without item attributes: to use them, train without --from")
+    logged = None if catalogue.attributes is None else sessions.attributes
+    shop = Shop(catalogue.event_types, overlaid(table, overlaid(logged, catalogue.attributes)), None, catalogue.uses)
+    fresh, held = hold_out(shop.batch(sessions), old.pipeline.recipe.training.validation)
     if not held.examples:
         raise RecokitError(f"{sessions.examples} new examples are too few to check a retrain on: wait for more")
-    new = old.with_own_counts()
-    new.network = old.network and old.network.copy()
-    absorb(new, fresh, "new sessions")
+    shop, network, history = _without_discontinued(old, first_clicks, fresh.then(held), shop, table)
+    new, network, history = absorbed(old.pipeline, network, shop, history, fresh, "new sessions")
     probe = held.sample(GATE_EXAMPLES, np.random.default_rng(0))
-    located = new.catalogue.locate(probe)
-    before = held_out_ranks(copy(old).searching_exactly(), old.catalogue.locate(probe))
-    after = held_out_ranks(new.searching_exactly(), located)
-    _refuse_if_worse(after, before, old_report.get("validation", {}).get("model", {}).get("P@20", 0))
-    ranks = {"popularity": popular_ranks(new.counts, located), "previous model": before, "model": after}
+    before = held_out_ranks(searching_exactly(old.pipeline, network_of(old.pipeline)), probe)
+    after = held_out_ranks(searching_exactly(new, network), probe)
+    _refuse_if_worse(after, before, old.report.get("validation", {}).get("model", {}).get("P@20", 0))
+    ranks = {"popularity": popular_ranks(new, probe), "previous model": before, "model": after}
     report = {
-        "sessions": old_report["sessions"] + len(sessions),
-        "examples": old_report["examples"] + sessions.examples,
+        "sessions": old.report["sessions"] + len(sessions),
+        "examples": old.report["examples"] + sessions.examples,
         "curve": [],
         "validation": validation_report(ranks),
     }
-    absorb(new, held, "newest sessions")
-    build_index(new, sessions)
-    return new, report
+    new, network, history = absorbed(new, network, shop, history, held, "newest sessions")
+    return Fitted(indexed(new, network, history), latest(history, HISTORY), report)
+
+
+def _without_discontinued(
+    old: Fitted, first_clicks: int, newer: Batch, shop: Shop, table: pl.DataFrame | None
+) -> tuple[Shop, Network | None, Batch]:
+    """An item leaves the model once it has had no click for as long as the model's first log was, or its history is."""
+    catalogue, network = old.pipeline.catalogue, network_of(old.pipeline)
+    history = replace(old.history, catalogue=catalogue)
+    lately = latest(history.then(newer), max(min(first_clicks, HISTORY), len(newer["item"])))
+    is_kept = np.isin(np.arange(catalogue.trained), lately["item"])
+    is_kept[history["item"][-1]] = True  # so that there is still a network if the whole catalogue has changed
+    rows = np.flatnonzero(is_kept)
+    if shop.table is not None:  # it would come back as a new product, unless the shop still lists it
+        gone = set(history.ids(np.flatnonzero(~is_kept).tolist())).difference([] if table is None else table["item_id"])
+        shop = replace(shop, table=shop.table.filter(~pl.col("item_id").is_in(gone)))
+    history = shop.adopt(history.only(is_kept[history["item"]]), history.ids(rows.tolist()))
+    return shop, network and network.of_rows(rows, network.vectors[:0]), history
 
 
 def _refuse_if_worse(new: Ints, old: Ints, usual: float) -> None:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recokit.data.sessions import Sessions
+from recokit.data.batch import Batch
+from recokit.network.context import BARE_SHARE, click_context
 from recokit.settings.layers import TrainingConfig
 from recokit.support.arrays import Floats, Ints, padded, ranges
 from recokit.training.network.negatives import Negatives
@@ -17,21 +18,23 @@ class Step(NamedTuple):
     rows: Ints  # [gathered]: catalogue rows, the negatives first
     corrections: Floats  # [negatives], or [gathered] for in-batch: minus the log of how often each is expected
     block: Ints  # [sessions, clicks + 1]: indices into `rows`, padded with -1
+    context: Floats  # [sessions, clicks, context columns]
 
 
 class Batches:
     """Sessions of like length share a step, so almost nothing is padding and every click is trained in one pass."""
 
     def __init__(
-        self, sessions: Sessions, config: TrainingConfig, size: int, max_clicks: int, replicas: int = 1
+        self, sessions: Batch, config: TrainingConfig, size: int, max_clicks: int, context: int, replicas: int = 1
     ) -> None:
-        self.clicks, self.config, self.size, self.replicas = sessions.items, config, size, replicas
+        self.clicks, self.config, self.size, self.replicas = sessions["item"], config, size, replicas
+        self.context = click_context(sessions, context, np.bool_)
         # A long session becomes windows that overlap by one click, so that each click is a target once.
         windows = (sessions.lengths - 2) // max_clicks + 1
         self.starts = np.repeat(sessions.offsets[:-1], windows) + max_clicks * ranges(np.zeros_like(windows), windows)
         self.lengths = np.minimum(max_clicks + 1, np.repeat(sessions.offsets[1:], windows) - self.starts)
         self.bands = (np.log(self.lengths - 1) / np.log(BAND)).astype(np.int32)
-        self.counts = np.bincount(sessions.items, minlength=len(sessions.item_ids))
+        self.counts = np.bincount(self.clicks, minlength=sessions.catalogue.trained)
         self.places = np.full(len(self.counts) + 1, -1, np.int32)  # the spare place keeps padding at -1
 
     def __len__(self) -> int:
@@ -48,8 +51,11 @@ class Batches:
         order = order[np.lexsort((topics[order], self.bands[order]))]
         groups = np.split(order, np.flatnonzero(np.diff((np.cumsum(self.lengths[order] - 1) - 1) // self.size)) + 1)
         for group in rng.permutation(len(groups)):
-            lengths = self.lengths[groups[group]]
-            block = padded(self.clicks, self.starts[groups[group]], lengths, lengths.max())
+            starts, lengths = self.starts[groups[group]], self.lengths[groups[group]]
+            block = padded(self.clicks, starts, lengths, lengths.max())
+            context = self.context.take(starts[:, None] + np.arange(lengths.max() - 1), axis=0, mode="clip")
+            if context.size:
+                context[rng.random(len(starts)) < BARE_SHARE] = False
             rows = clicked = np.unique(block[block >= 0])
             if objective == "in-batch":
                 expected: Floats = self.size * self.counts[rows] / len(self.clicks)
@@ -58,5 +64,6 @@ class Batches:
                 rows = np.concatenate([drawn, np.setdiff1d(clicked, drawn, assume_unique=True)]).astype(np.int32)
             self.places[rows] = np.arange(len(rows))
             if len(block) < self.replicas:
+                context = np.pad(context, [(0, self.replicas - len(block)), (0, 0), (0, 0)])
                 block = np.pad(block, [(0, self.replicas - len(block)), (0, 0)], constant_values=-1)
-            yield Step(rows, -np.log(expected).astype(np.float32), self.places[block])
+            yield Step(rows, -np.log(expected).astype(np.float32), self.places[block], context.astype(np.float32))

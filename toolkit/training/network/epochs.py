@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from recokit.data.sessions import Sessions
+from recokit.data.batch import Batch
 from recokit.evaluation.metrics import merit, metrics, sentence, standing
+from recokit.network.context import context_columns
 from recokit.network.network import Network, Weights
 from recokit.ranking.pipeline import Pipeline
 from recokit.support.arrays import Floats, Ints
 from recokit.support.cluster import is_chief
+from recokit.training.assembly import searching_exactly
 from recokit.training.checkpoint import Checkpoint
 from recokit.training.network.distribute import strategy
 from recokit.training.network.starting import first_vectors
@@ -49,15 +51,16 @@ class Progress:
 
 
 def train_network(
-    pipeline: Pipeline, sessions: Sessions, held: Sessions, checkpoint: Checkpoint | None
-) -> dict[str, Any]:
-    """Give the pipeline its network, and report on the training."""
+    pipeline: Pipeline, sessions: Batch, held: Batch, checkpoint: Checkpoint | None
+) -> tuple[Network, dict[str, Any]]:
+    """(the network for a pipeline that has none yet, a report on its training)"""
     recipe, config = pipeline.recipe, pipeline.recipe.training
     assert recipe.encoder
     strategy()  # several workers must meet before TensorFlow runs anything
     progress = Progress(**checkpoint.read()) if checkpoint and checkpoint.resume else Progress()
     vectors = progress.trainer[0] if progress.trainer else first_vectors(recipe, sessions)
-    network = pipeline.network = Network.untrained(recipe.network, recipe.encoder, vectors, recipe.seed)
+    context = context_columns(sessions) if recipe.network.events else 0
+    network = Network.untrained(recipe.network, recipe.encoder, context, vectors, recipe.seed)
     trainer = Trainer(network, sessions.examples, config, recipe.seed, config.epochs)
     if progress.trainer:
         log.info("Resuming after epoch %d", len(progress.curve))
@@ -71,7 +74,7 @@ def train_network(
         trainer.publish()
         keep, accuracy = True, ""
         if probe.examples:
-            ranks = held_out_ranks(pipeline.searching_exactly(), probe)
+            ranks = held_out_ranks(searching_exactly(pipeline, network), probe)
             keep, point, accuracy = progress.judge(ranks), point | metrics(ranks), f", validation {sentence(ranks)}"
         progress.curve.append(point)
         if keep:
@@ -80,4 +83,4 @@ def train_network(
             replace(progress, trainer=trainer.state()).write(checkpoint)
         log.info("%s: loss %.3f%s (%.0f s)", label, point["loss"], accuracy, perf_counter() - started)
     network.assign(Weights.of(progress.kept))
-    return {"curve": progress.curve, "replicas": trainer.strategy.num_replicas_in_sync}
+    return network, {"curve": progress.curve, "replicas": trainer.strategy.num_replicas_in_sync}

@@ -14,10 +14,13 @@ from recokit.support.backend import tf
 FLOOR = -60.0  # its exponential is as good as zero, and still a normal float32
 
 
-def next_click_loss(tower: Tower, task: Any, items: tf.Tensor, corrections: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
+def next_click_loss(
+    tower: Tower, task: Any, items: tf.Tensor, corrections: tf.Tensor, block: tf.Tensor, context: tf.Tensor
+) -> tf.Tensor:
     """Summed over the block's targets. `items` is [gathered, width + 1]; `task` is set for in-batch only."""
     clicked = tf.gather(items, tf.maximum(block, 0))  # [sessions, clicks + 1, width + 1]
-    queries, boosts = tower(block[:, :-1], tf.split(clicked, [-1, 1], axis=1)[0], training=True)
+    inputs = tf.split(clicked, [-1, 1], axis=1)[0]
+    queries, boosts = tower(block[:, :-1], tf.concat([inputs, context], -1) if tower.context else inputs, training=True)
     logits = tf.matmul(queries, clicked, transpose_b=True)  # [sessions, clicks, clicks + 1]
     ago = tf.range(1, tf.shape(block)[1])[:, None] - tf.range(tf.shape(block)[1])  # 0 at each click's target
     is_target = block[:, 1:, None] == block[:, None]

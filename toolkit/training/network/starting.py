@@ -2,35 +2,53 @@
 
 import numpy as np
 
+from recokit.data.batch import Batch
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
+from recokit.network.borrowing import borrowed
 from recokit.settings.recipe import Recipe
 from recokit.support.arrays import Floats, norms
 
+LOOKALIKE_SESSIONS = 8  # an item's lookalikes say as much about it as this many sessions do
+NEAR_CLICKS = 3  # on each side of a new item
+KNOWN_WEIGHT = 3  # of a known neighbour, against a new item's random part
 
-def first_vectors(recipe: Recipe, sessions: Sessions) -> Floats:
+
+def first_vectors(recipe: Recipe, batch: Batch) -> Floats:
     assert recipe.embedder
-    shape = (len(sessions.item_ids), recipe.network.width)
+    catalogue, shape = batch.catalogue, (batch.catalogue.trained, recipe.network.width)
+    sessions = Sessions.from_arrays(catalogue.ids[: catalogue.trained], batch["item"], batch.offsets)
     vectors = np.asarray(recipe.embedder.embed(sessions, recipe.network.width, recipe.seed), np.float32)
     if vectors.shape != shape or not np.isfinite(vectors).all():
         raise RecokitError(f"{recipe.embedder!r} must return finite numbers of shape {shape}, not {vectors.shape}")
-    return np.pad(_unit(vectors), [(0, 0), (0, 1)])
+    return np.pad(_toward_lookalikes(_unit(vectors), 0, batch), [(0, 0), (0, 1)])
 
 
-def grown_vectors(vectors: Floats, sessions: Sessions, seed: int) -> Floats:
+def grown_vectors(recipe: Recipe, vectors: Floats, batch: Batch) -> Floats:
     """Rows for the items that `vectors` lacks: the mean of the items clicked just before and after them."""
-    known, items = len(vectors), sessions.items
-    shape = (len(sessions.item_ids) - known, vectors.shape[1] - 1)
-    guesses = _unit(np.random.default_rng([seed, known]).standard_normal(shape, np.float32))
-    added, owners = guesses.copy(), np.repeat(np.arange(len(sessions)), sessions.lengths)
-    for gap in (1, 2, 3):
+    known, items, owners = len(vectors), batch["item"], batch.owners
+    shape = (batch.catalogue.trained - known, vectors.shape[1] - 1)
+    guesses = _unit(np.random.default_rng([recipe.seed, known]).standard_normal(shape, np.float32))
+    added = guesses.copy()
+    for gap in range(1, NEAR_CLICKS + 1):
         for new, near in ((items[gap:], items[:-gap]), (items[:-gap], items[gap:])):
             pairs = (new >= known) & (owners[gap:] == owners[:-gap])
             old, fresh = pairs & (near < known), pairs & (near >= known) & (near != new)
-            np.add.at(added, new[old] - known, 3 * vectors[near[old], :-1] / gap)
+            np.add.at(added, new[old] - known, KNOWN_WEIGHT * vectors[near[old], :-1] / gap)
             # New items that are clicked together share their random part.
             np.add.at(added, new[fresh] - known, (guesses[near[fresh] - known] + guesses[new[fresh] - known]) / gap)
-    return np.pad(_unit(added), [(0, 0), (0, 1)], constant_values=np.median(vectors[:, -1]))
+    added = _toward_lookalikes(np.vstack([vectors[:, :-1], _unit(added)]), known, batch)
+    return np.pad(added, [(0, 0), (0, 1)], constant_values=np.median(vectors[:, -1]))
+
+
+def _toward_lookalikes(vectors: Floats, first: int, batch: Batch) -> Floats:
+    """The rows from `first` on. The fewer sessions an item has, the more its attributes decide."""
+    catalogue = batch.catalogue
+    if catalogue.lookalikes is None:
+        return vectors[first:]
+    lent = borrowed(vectors, catalogue.lookalikes, np.arange(first, len(vectors)))
+    sessions = catalogue.popularity[first:, None].astype(np.float32)
+    return _unit(sessions * vectors[first:] + LOOKALIKE_SESSIONS * _unit(lent))
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recokit.data.sessions import Sessions
+from recokit.data.batch import Batch
 from recokit.errors import RecokitError
 from recokit.network.network import Network, Weights
 from recokit.network.tower import Tower
@@ -43,7 +43,7 @@ class Trainer:
 
             self.task = retrieval_task()
         with self.strategy.scope():
-            self.tower = Tower(network.config, network.encoder, seed)
+            self.tower = Tower(network.config, network.encoder, network.context, seed)
             self.tower.set_weights(network.tower.get_weights())
             self.table = tf.Variable(network.vectors)
             self.inertia = tf.Variable(network.inertia)
@@ -51,13 +51,21 @@ class Trainer:
             self.adam = keras.optimizers.Adam(config.learning_rate)
             self.adam.build(self.dense)
         rows, block = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, None], tf.int32)
-        signature = [rows, tf.TensorSpec([None]), block, tf.TensorSpec([])]
+        signature = [
+            rows,
+            tf.TensorSpec([None]),
+            block,
+            tf.TensorSpec([None, None, network.context]),
+            tf.TensorSpec([]),
+        ]
         self._step = tf.function(self._distributed_step, input_signature=signature, autograph=False)
 
-    def epoch(self, sessions: Sessions, number: int, label: str) -> float:
+    def epoch(self, sessions: Batch, number: int, label: str) -> float:
         """Run epoch `number`, counted from 0, and return its mean loss."""
         replicas, rng = self.strategy.num_replicas_in_sync, np.random.default_rng([self.seed, number])
-        batches = Batches(sessions, self.config, self.size, self.network.config.max_clicks, replicas)
+        batches = Batches(
+            sessions, self.config, self.size, self.network.config.max_clicks, self.network.context, replicas
+        )
         total, steps, vectors = 0.0, len(batches), self.tower.head.items(self.table).numpy()
         warm_up = min(WARM_UP_STEPS, self.epochs * steps / 10)
         for done, step in enumerate(track(batches.epoch(vectors, rng), label, steps), start=number * steps):
@@ -81,9 +89,11 @@ class Trainer:
     def _variables(self) -> list[Any]:
         return [self.table, self.inertia, *self.tower.variables, *self.adam.variables]
 
-    def _distributed_step(self, rows: tf.Tensor, corrections: tf.Tensor, block: tf.Tensor, rate: tf.Tensor) -> Any:
+    def _distributed_step(
+        self, rows: tf.Tensor, corrections: tf.Tensor, block: tf.Tensor, context: tf.Tensor, rate: tf.Tensor
+    ) -> Any:
         self.adam.learning_rate.assign(self.config.learning_rate * rate)
-        shares = self.strategy.run(self._replica_step, (rows, corrections, block))
+        shares = self.strategy.run(self._replica_step, (rows, corrections, block, context))
         loss, gradient = (self.strategy.reduce("SUM", share, axis=None) for share in shares)
         if self.config.objective != "full":
             gradient *= self.size  # of the summed loss, so that the sums carry over to a later fit with any batch size
@@ -94,14 +104,16 @@ class Trainer:
             self.table.scatter_sub(tf.IndexedSlices(change, rows))
         return loss
 
-    def _replica_step(self, rows: tf.Tensor, corrections: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _replica_step(
+        self, rows: tf.Tensor, corrections: tf.Tensor, block: tf.Tensor, context: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         replica = tf.distribute.get_replica_context()
-        share = block[tf.cast(replica.replica_id_in_sync_group, tf.int32) :: replica.num_replicas_in_sync]
+        share = slice(tf.cast(replica.replica_id_in_sync_group, tf.int32), None, replica.num_replicas_in_sync)
         gathered = tf.gather(self.table, rows)  # [gathered, width + 1]
         with tf.GradientTape() as tape:
             tape.watch(gathered)
             items = self.tower.head.items(gathered)
-            loss = next_click_loss(self.tower, self.task, items, corrections, share) / self.size
+            loss = next_click_loss(self.tower, self.task, items, corrections, block[share], context[share]) / self.size
         weights = [weight.value for weight in self.tower.trainable_variables]
         gradients = tape.gradient(loss, [*weights, gathered], unconnected_gradients="zero")
         gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]

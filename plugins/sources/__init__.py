@@ -1,0 +1,1 @@
+"""Sources propose candidates. Most also describe them."""

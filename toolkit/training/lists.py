@@ -1,0 +1,65 @@
+"""The shortlists that a reranker learns from. They come down the path that serves, frozen and learning."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recokit.data.shortlist import Shortlist
+from recokit.evaluation.examples import later_goals, next_clicks
+from recokit.network.context import BARE_SHARE
+from recokit.support.arrays import NO_ROW, Ints
+from recokit.training.trials import Trial
+from recokit.training.validation import Asked, ask, ranks_in
+
+MOST_LISTS = 90_000  # from one trial; half of them frozen, and half learning
+
+
+class Lists(NamedTuple):
+    shortlist: Shortlist
+    answers: Ints  # [lists]: the column that holds the target
+
+
+def lists_of(trials: Sequence[Trial], goal: str | None = None) -> Lists | None:
+    """Those that hold their target, or None if there are none."""
+    parts = [part for trial in trials for part in _lists(trial, goal) if len(part.answers)]
+    return _joined(parts) if parts else None
+
+
+def _lists(trial: Trial, goal: str | None) -> list[Lists]:
+    pipeline, _, held = trial
+    rng = np.random.default_rng(pipeline.recipe.seed)
+    if goal is None:
+        examples = next_clicks(held.offsets)
+    else:
+        examples = later_goals(held.offsets, held["event"] == pipeline.catalogue.event_codes[goal])
+    drawn = rng.permutation(len(examples.lasts))
+
+    def useful(asked: Asked) -> Lists:
+        bare = np.random.default_rng(asked.examples[0]).random(len(asked.examples)) < BARE_SHARE
+        shortlist = asked.pipeline.shortlist(asked.prefixes.bared(bare))
+        places = ranks_in(shortlist.rows, asked.targets)
+        return Lists(shortlist.take(np.flatnonzero(places)), places[places > 0] - 1)
+
+    # With more examples than either half needs, the halves share none.
+    frozen, learning = np.sort(drawn[: MOST_LISTS // 2]), np.sort(drawn[-MOST_LISTS // 2 :])
+    return [
+        *ask(pipeline, held, examples.take(frozen), False, useful),
+        *ask(pipeline, held, examples.take(learning), True, useful),
+    ]
+
+
+def _joined(parts: list[Lists]) -> Lists:
+    """Each part is let go once it is copied, because all of them twice would not fit a small machine."""
+    answers, columns = np.concatenate([part.answers for part in parts]), parts[0].shortlist.columns
+    rows = np.full((len(answers), max(part.shortlist.rows.shape[1] for part in parts)), NO_ROW, np.int32)
+    # List by list in memory, which is how a fit reads it. Zeroed pages cost no memory until they are written.
+    features = np.zeros((len(rows), len(columns), rows.shape[1]), np.float32).swapaxes(0, 1)
+    cold, end = np.concatenate([part.shortlist.cold for part in parts]), len(rows)
+    while parts:
+        shortlist = parts.pop().shortlist
+        shortlist.require_finite()
+        count, width = shortlist.rows.shape
+        rows[end - count : end, :width], features[:, end - count : end, :width] = shortlist.rows, shortlist.features
+        end -= count
+    return Lists(Shortlist(rows, features, columns, cold, np.zeros_like(cold)), answers)
