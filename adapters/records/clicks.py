@@ -1,5 +1,6 @@
 """From a record's bytes to its clicks, read as the model's training log was."""
 
+import json
 import time
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
@@ -50,7 +51,13 @@ class Click(NamedTuple):
 
 def decode_json(value: bytes) -> Any:
     """JSON, also behind a schema registry's header. A number with a point stays text, so that 7.10 is not 7.1."""
-    return _JSON.decode(value[_REGISTRY_HEADER_BYTES:] if value.startswith(b"\0") else value)
+    value = value[_REGISTRY_HEADER_BYTES:] if value.startswith(b"\0") else value
+    try:
+        return _JSON.decode(value)
+    except msgspec.DecodeError:
+        if b"NaN" not in value:
+            raise
+        return json.loads(value, parse_float=str, parse_constant=lambda _: None)  # as Python writes a missing number
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,11 @@ def test_attributes_have_their_types(read):
     ]
 
 
+def test_a_word_is_a_gap_among_prices_but_makes_whole_numbers_codes(read):
+    attributes = read("item,price,shelf\na,5,1\nb,1.25E+01,2\nc,on request,S\n").attributes
+    assert attributes.rows() == [("a", 5.0, "1"), ("b", 12.5, "2"), ("c", None, "S")]
+
+
 def test_a_table_about_other_ids_than_the_models_is_not_accepted_in_silence(read, caplog):
     read(TABLE).check({"7"})
     with pytest.raises(RecokitError, match="none of the item table's 5 ids"):

@@ -8,7 +8,7 @@ import pytest
 
 from recokit import RecokitError, read_sessions
 from recokit.data.logs import lines as text_lines
-from recokit.data.times import epoch_seconds
+from recokit.data.times import as_seconds, epoch_seconds
 
 CLEAN = "session_id,item_id,timestamp\ns1,b,1700000060\ns2,c,1700000100\ns1,a,1700000000\ns2,a,1700000200\n"
 TEN_O_CLOCK = datetime(2024, 3, 14, 10, tzinfo=UTC).timestamp()
@@ -185,7 +185,7 @@ def test_whole_numbers_that_pandas_wrote_as_floats_are_restored(read):
     ],
 )
 def test_times_as_people_write_them(read, written):
-    assert read(with_times(written)).times.tolist() == [TEN_O_CLOCK]
+    assert read(with_times(written)).times.tolist() == [as_seconds(written)] == [TEN_O_CLOCK]
 
 
 @pytest.mark.parametrize(
@@ -193,6 +193,7 @@ def test_times_as_people_write_them(read, written):
 )
 def test_a_time_format_settles_the_rest(read, written, time_format):
     assert read(with_times(written), time_format=time_format).times.tolist() == [TEN_O_CLOCK]
+    assert as_seconds(written, time_format) == as_seconds("2024-03-14T10:00Z", time_format) == TEN_O_CLOCK
 
 
 def test_zones_and_units_may_be_mixed(read):

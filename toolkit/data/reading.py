@@ -42,7 +42,11 @@ class Reading:
 
     def keeps(self, event_type: str | None) -> bool:
         """An event that names no type is a click."""
-        return event_type is None or not self.event_types or label(event_type) in map(label, self.event_types)
+        return event_type is None or not self.event_types or label(event_type) in self._labels
+
+    @cached_property
+    def _labels(self) -> frozenset[str]:
+        return frozenset(map(label, self.event_types or ()))
 
     @cached_property
     def missing(self) -> frozenset[str]:

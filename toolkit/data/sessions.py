@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -17,7 +17,7 @@ from recokit.data.ids import as_ids as as_ids
 from recokit.data.ids import spellings as spellings
 from recokit.data.pauses import end_of, with_pauses
 from recokit.data.reading import Reading as Reading
-from recokit.data.times import as_seconds
+from recokit.data.times import EPOCH_LIMIT, as_seconds
 from recokit.errors import RecokitError
 from recokit.support.arrays import Floats, Ints, Mask, offsets_of, ranges
 
@@ -51,15 +51,32 @@ def as_clicks(
         if type(entry) is str and entry in known:
             clicks.append(Click(entry))
             continue
-        click = _as_click(entry, reading, known)
+        click = entry if type(entry) is Click and _is_clean(entry, known) else _as_click(entry, reading, known)
         if reading.keeps(click.event_type) and (click.item_id in known or click.item_id not in reading.missing):
             clicks.append(click)
     return clicks
 
 
+def _is_clean(click: Click, known: Container[str]) -> bool:
+    """The stream passes a session's clicks again with each new one, so this must be quick."""
+    item, kind, time = click
+    return (
+        (time is None or (type(time) is float and abs(time) < EPOCH_LIMIT))
+        and (kind is None or (type(kind) is str and _is_label(kind)))
+        and type(item) is str
+        and item in known
+    )
+
+
+@lru_cache(maxsize=1024)
+def _is_label(text: str) -> bool:
+    return as_event_type(text) == text
+
+
 def _as_click(entry: object, reading: Reading, known: Container[str]) -> Click:
     if isinstance(entry, Click):
         item, kind, time = entry
+        reading = _USUAL  # its time is no longer as the log wrote it
     elif isinstance(entry, Mapping):
         if "item_id" not in entry:
             raise RecokitError('an event needs an item: give {"item_id": ..., "event_type": ..., "timestamp": ...}')

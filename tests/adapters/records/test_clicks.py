@@ -68,6 +68,10 @@ def test_numbers_with_a_point_are_names_in_a_catalogue_of_such():
     assert [read(each, Reading(decimal_items=True))[0].item for each in records] == ["7.10", "7.1", "7.0"]
 
 
+def test_a_missing_number_as_python_writes_it():
+    assert read(CLICK | {"price": float("nan")}) == read(CLICK)
+
+
 def test_a_schema_registrys_header_is_passed_over():
     assert read(b"\0\0\0\1\7" + json.dumps(CLICK).encode()) == read(CLICK)
 

@@ -10,7 +10,7 @@ _ENOUGH_RETURNS = 20
 # Prices change and products are renamed, so a column may differ between an item's clicks this often, against chance.
 _TOLERATED_CHANGE = 0.25
 _CURRENCY = r"^(?:\p{Sc}\s*|[A-Z]{3}\s+)|(?:\s*\p{Sc}|\s+[A-Z]{3})$"
-_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[+-][0-9]{1,2})?$"  # 007 is a code
+_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,2})?$"  # 007 is a code
 _LONG_CODE = r"^-?[0-9]{16,}$"  # a float would merge two of them
 
 
@@ -53,13 +53,16 @@ def written(column: pl.Series) -> pl.Series:
 
 
 def typed(text: pl.Series) -> pl.Series:
-    """Int64 or Float64 if every value is a number or an amount of money, and else the text as it is."""
-    numbers = text.str.replace(_CURRENCY, "")
+    """Int64 or Float64 if the values are numbers or amounts of money, and else the text as it is."""
+    numbers = text.str.normalize("NFKC").str.replace(_CURRENCY, "")
     if numbers.str.contains(r",[0-9]{1,2}$").any():  # 1.299,50
         numbers = numbers.str.replace_all(r"[.\s]([0-9]{3})", "${1}").str.replace(",", ".", literal=True)
     elif numbers.str.contains(r"\.[0-9]").any():  # 1,299.50
         numbers = numbers.str.replace_all(r",([0-9]{3})", "${1}")
-    if not numbers.count() or not numbers.str.contains(_NUMBER).all():
+    numbers = numbers.set(~numbers.str.contains(_NUMBER).fill_null(True), None)
+    # A word among whole numbers makes them codes. Among prices it is a gap, such as "on request".
+    is_measure = "price" in text.name.casefold() or numbers.str.contains(r"\.").any()
+    if numbers.count() <= text.count() / 2 or (numbers.count() < text.count() and not is_measure):
         return text
     if (whole := numbers.cast(pl.Int64, strict=False)).count() == numbers.count():
         return whole

@@ -4,7 +4,7 @@ import time
 
 import polars as pl
 
-from recokit.data.logs.time_columns import format_of
+from recokit.data.time_forms import format_of
 from recokit.data.times import DAY, SECOND
 from recokit.errors import RecokitError
 

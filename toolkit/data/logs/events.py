@@ -249,7 +249,9 @@ class _Collector:
         for role in ("item", owner):
             faults[f"is malformed or has no {role} id"] = rows[role].to_numpy() < 0
         if "time" in rows:
-            faults["has no readable time"] = self._lacking(rows, "time", rows["time"].is_null())
+            faults["has no readable time, or one that cannot be true"] = self._lacking(
+                rows, "time", rows["time"].is_null()
+            )
         if "position" in rows and ("time" not in rows or "position" in self.unreadable):
             # Beside a time, a position only has ties to break.
             needed = rows.select(owner, "time").is_duplicated() if "time" in rows else True

@@ -48,9 +48,9 @@ def _batches(start: str, text: TextIO, nested: set[str], wanted: dict[str, str])
 
 
 def _flat(block: str, wanted: dict[str, str]) -> pl.DataFrame | None:
-    """The fast way, which one broken line rules out. So does an id such as 7.10, which Polars would write as 7.1."""
+    """The fast way, which one broken line rules out. So does an id that is a list, or a number such as 7.10."""
     ids = [re.escape(json.dumps(column, ensure_ascii=False)) for role, column in wanted.items() if role in _ID_ROLES]
-    if any(re.search(key + r"\s*:\s*-?\d+[.eE]", block) for key in ids):
+    if any(re.search(key + r"\s*:\s*(?:-?\d+[.eE]|[\[{])", block) for key in ids):
         return None
     try:
         return pl.read_ndjson(block.encode(), schema=dict.fromkeys(wanted.values(), pl.String)).select(

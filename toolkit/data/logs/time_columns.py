@@ -6,29 +6,9 @@ from statistics import median_low
 
 import polars as pl
 
+from recokit.data.time_forms import COMPACT_FORMATS, TEXT_TIME, form_of
 from recokit.data.times import EPOCH_LIMIT, LATEST, SECOND, TICKS_PER_SECOND, ticks_per_second
 from recokit.errors import RecokitError
-
-# A text time is a date, a clock and a zone, each {pattern: format}. {0} and {1} are day and month, in either order.
-_DATES = {
-    **{rf"\d{{4}}[{mark}]\d\d?[{mark}]\d\d?": f"%Y{mark}%m{mark}%d" for mark in "-/. "},
-    **{rf"\d\d?[{mark}]\d\d?[{mark}]\d{{4}}": f"{{0}}{mark}{{1}}{mark}%Y" for mark in "-/."},
-    **{rf"\d\d?[{mark}][A-Za-z]{{3,9}}[{mark}]\d{{4}}": f"%d{mark}%B{mark}%Y" for mark in "-/ "},
-    r"[A-Za-z]{3,9} \d\d?, \d{4}": "%B %d, %Y",
-    r"\d{8}": "%Y%m%d",
-}
-_CLOCKS = {"": "", r"T\d{6}": "T%H%M%S"} | {
-    rf"{gap}\d\d?:\d\d{seconds}{half}": f"{gap}{hour}:%M{seconds_format}{half_format}"
-    for gap in ("T", " ", ", ", ":")
-    for seconds, seconds_format in {"": "", r":\d\d": ":%S", r":\d\d\.\d+": ":%S%.f"}.items()
-    for half, hour, half_format in (("", "%H", ""), (" [AaPp][Mm]", "%I", " %p"))
-}
-_ZONES = {"": "", "Z": "Z", " UTC": " UTC", " GMT": " GMT"} | {
-    rf"{gap}[+-]\d\d(?::?\d\d)?": f"{gap}%#z" for gap in ("", " ")
-}
-_PARTS = (_DATES, _CLOCKS, _ZONES)
-_TEXT_TIME = "^" + "".join(f"({'|'.join(part)})" for part in _PARTS) + "$"
-_COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by their number of digits
 
 
 def joined(parts: Sequence[pl.Series]) -> pl.Series:
@@ -69,7 +49,7 @@ def both_readings(values: pl.Series, time_format: str | None) -> tuple[pl.Series
 
 def _from_text(text: pl.Series, times: pl.Series, time_format: str | None, month_first: bool) -> pl.Series:
     """Fill in the `times` that were not plain numbers."""
-    if not times.count() and (form := _form_of(text.drop_nulls()[0], month_first)):
+    if not times.count() and (form := form_of(text.drop_nulls()[0], month_first)):
         times = _formatted(text, form[1])  # as a rule, every time is written like the first
     pending = (times.is_null() & text.is_not_null()).arg_true()
     if not len(pending):
@@ -77,30 +57,11 @@ def _from_text(text: pl.Series, times: pl.Series, time_format: str | None, month
     return times.clone().scatter(pending, _from_mixed(text.gather(pending).str.strip_chars(), time_format, month_first))
 
 
-def format_of(value: str, *, month_first: bool) -> str:
-    """The --time-format that reads this value."""
-    form = _form_of(value.strip(), month_first)
-    return form[1] if form else "%m/%d/%Y" if month_first else "%d/%m/%Y"
-
-
-def _form_of(value: str, month_first: bool) -> tuple[str, str] | None:
-    """(the pattern of times written like this one, their format)"""
-    match = re.match(_TEXT_TIME, value)
-    if match is None:
-        return None
-    forms = [
-        next(form for form in part.items() if re.fullmatch(form[0], written))
-        for part, written in zip(_PARTS, match.groups(), strict=True)
-    ]
-    patterns, formats = zip(*forms, strict=True)
-    return f"^{''.join(patterns)}$", "".join(formats).format(*(("%m", "%d") if month_first else ("%d", "%m")))
-
-
 def _from_mixed(text: pl.Series, time_format: str | None, month_first: bool) -> pl.Series:
     """One pass for each way of writing a time that occurs."""
     times = _from_numbers(text.str.replace(r"^(\d{5,}),(\d+)$", "${1}.${2}"), time_format)
-    pending = text.str.contains(_TEXT_TIME).fill_null(False) & times.is_null()
-    while pending.any() and (form := _form_of(text.filter(pending)[0], month_first)):
+    pending = text.str.contains(TEXT_TIME).fill_null(False) & times.is_null()
+    while pending.any() and (form := form_of(text.filter(pending)[0], month_first)):
         alike = pending & text.str.contains(form[0])
         times = times.scatter(alike.arg_true(), _formatted(text.filter(alike), form[1]))
         pending &= ~alike
@@ -138,9 +99,9 @@ def _from_numbers(values: pl.Series, time_format: str | None) -> pl.Series:
 def _from_compact(numbers: pl.Series) -> pl.Series | None:
     """20240301 and 20240301100000 are dates, and as epoch times would be from the 1970s or the 27th century."""
     middle = f"{median_low(numbers.drop_nulls().head(99)):.0f}"
-    if len(middle) not in _COMPACT_FORMATS or not re.match(r"(199|20\d)\d(0[1-9]|1[0-2])[0-3]\d", middle):
+    if len(middle) not in COMPACT_FORMATS or not re.match(r"(199|20\d)\d(0[1-9]|1[0-2])[0-3]\d", middle):
         return None
-    return _formatted(numbers.cast(pl.Int64, strict=False).cast(pl.String), _COMPACT_FORMATS[len(middle)])
+    return _formatted(numbers.cast(pl.Int64, strict=False).cast(pl.String), COMPACT_FORMATS[len(middle)])
 
 
 def _in_range(numbers: pl.Series, tick: int) -> pl.Series:
