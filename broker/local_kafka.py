@@ -74,8 +74,9 @@ class LocalKafka:
         self._running: dict[int, subprocess.Popen[bytes]] = {}
 
     def __enter__(self) -> Self:
-        self._java = (*_JAVA, "-cp", f"{jars()}/*")
+        classes = f"{jars()}/*"
         self._folder = Path(tempfile.mkdtemp(prefix="recokit-kafka-"))
+        self._java = (*_JAVA, f"-Djava.io.tmpdir={self._folder}", "-cp", classes)
         try:
             cluster_id = uuid.uuid4().hex[:22]
             for node in self.nodes:

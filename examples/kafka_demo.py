@@ -1,61 +1,82 @@
-"""Watch a stream answer clicks, with no Kafka installed: python examples/kafka_demo.py [MODEL]
+"""Watch a stream answer clicks on Apache Kafka.
 
-It starts the test broker inside confluent-kafka (part of recokit's dev extra), trains on the generated demo shop
-unless it is given a model of that shop, and replays a few visits.
+It trains on the generated demo shop, unless it is given a model of that shop, and replays a few visits through two
+topics of its own, which it deletes at the end.
 """
 
+import argparse
 import json
 import logging
 import sys
 import tempfile
 import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 import recokit
 from recokit.adapters.engine import Engine
 from recokit.adapters.kafka_stream import KafkaStream
 from recokit.filters import Filters
 
+RUN = uuid.uuid4().hex[:8]
+CLICKS, ANSWERS = f"demo-clicks-{RUN}", f"demo-recommendations-{RUN}"
+
+
+@contextmanager
+def throwaway_broker() -> Iterator[str]:
+    sys.path.append(str(Path(__file__).resolve().parent.parent / "broker"))
+    from local_kafka import LocalKafka
+
+    with LocalKafka() as kafka:
+        yield kafka.servers
+
+
+@contextmanager
+def streaming(model: recokit.Recommender, servers: str) -> Iterator[None]:
+    with KafkaAdminClient(bootstrap_servers=servers) as admin, tempfile.TemporaryDirectory() as folder:
+        admin.create_topics([CLICKS, ANSWERS])
+        engine = Engine(model, k=3, filters=Filters(exclude="seen"))
+        state = f"sqlite:///{folder}/state.db"
+        stream = KafkaStream(engine, servers, CLICKS, ANSWERS, group=f"demo-{RUN}", state=state, from_beginning=True)
+        worker = threading.Thread(target=stream.run)
+        worker.start()
+        try:
+            yield
+        finally:
+            stream.stop()
+            worker.join()
+            admin.delete_topics([CLICKS, ANSWERS])
+
+
+def browse(visits: Iterable[list[str]], servers: str) -> None:
+    reading = {"bootstrap_servers": servers, "auto_offset_reset": "earliest", "consumer_timeout_ms": 120_000}
+    with KafkaProducer(bootstrap_servers=servers) as shop, KafkaConsumer(ANSWERS, **reading) as page:
+        for number, visit in enumerate(visits, 1):
+            session = f"visitor-{number}"
+            for item in visit:
+                shop.send(CLICKS, json.dumps({"session_id": session, "item_id": item}).encode(), session.encode())
+                answer = next(page, None) or sys.exit("no answer came")
+                offers = [each["item_id"] for each in json.loads(answer.value)["recommendations"]]
+                print(f"{session} clicked {item}  ->  {', '.join(offers)}")
+
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?")
+    parser.add_argument("--bootstrap-servers", help="such as 127.0.0.1:9092 after `make kafka`; default: start one")
+    options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("recokit").setLevel(logging.INFO)
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
     past, today = recokit.demo_shop().split(newest=5)
-    model = recokit.load(sys.argv[1]) if len(sys.argv) > 1 else recokit.Recommender().fit(past)
-
-    shop = Producer({"test.mock.num.brokers": 1, "log_level": 0})  # the broker lives as long as this producer
-    (broker,) = shop.list_topics(timeout=10).brokers.values()
-    servers = f"{broker.host}:{broker.port}"
-    page = Consumer({"bootstrap.servers": servers, "group.id": "page", "fetch.wait.max.ms": 10})
-    partitions = shop.list_topics("recommendations", timeout=10).topics["recommendations"].partitions
-    page.assign([TopicPartition("recommendations", partition, 0) for partition in partitions])
-
-    with tempfile.TemporaryDirectory() as folder:
-        stream = KafkaStream(
-            Engine(model, k=3, filters=Filters(exclude="seen")),
-            servers,
-            "clicks",
-            "recommendations",
-            state=f"sqlite:///{folder}/state.db",
-            from_beginning=True,
-            kafka={"api_version": (2, 3)},  # only the test broker needs this
-        )
-        worker = threading.Thread(target=stream.run)
-        worker.start()
-        try:
-            for number, visit in enumerate(today, 1):
-                session = f"visitor-{number}"
-                for item in visit:
-                    shop.produce("clicks", json.dumps({"session_id": session, "item_id": item}), session)
-                    message = page.poll(60) or sys.exit("no answer came")
-                    offers = [each["item_id"] for each in json.loads(message.value())["recommendations"]]
-                    print(f"{session} clicked {item}  ->  {', '.join(offers)}")
-        finally:
-            stream.stop()
-            worker.join()
-            page.close()
+    model = recokit.load(options.model) if options.model else recokit.Recommender().fit(past)
+    broker = nullcontext(options.bootstrap_servers) if options.bootstrap_servers else throwaway_broker()
+    with broker as servers, streaming(model, servers):
+        browse(today, servers)
 
 
 if __name__ == "__main__":
