@@ -5,17 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import chain, starmap
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
 from recokit.adapters.records.clicks import Click, ClickFormat, Record, Source
-from recokit.adapters.records.messages import Answer, DeadLetter, Scored
+from recokit.adapters.records.messages import DeadLetter
+from recokit.adapters.running.answering import Answered, answer
 from recokit.adapters.running.learning import Learning
 from recokit.adapters.running.metrics import Metrics
 from recokit.adapters.running.reload import MAX_K, Live
@@ -27,7 +26,7 @@ from recokit.adapters.state.turn import Keeping, Turn
 from recokit.data.reading import Reading
 from recokit.errors import RecokitError
 from recokit.filters import Filters
-from recokit.ranking import answers
+from recokit.ranking.answers import checked_k
 from recokit.recommender import Recommender
 
 BATCH_RECORDS = 500
@@ -36,7 +35,6 @@ PURGE_SECONDS = 5.0
 _PAYLOAD_BYTES = 1000
 _NO_CLICK_RECORDS = 1000  # in a row, before health says that the records may have changed their form
 _POSTED = "http", -1  # the topic and the partition of an event that came by HTTP
-_encode = msgspec.json.Encoder().encode
 
 
 class Read(NamedTuple):
@@ -125,18 +123,18 @@ class Engine:
                 state.advance(connection, topic, {each: (read.start, read.end) for each, read in reads.items()})
                 turn = self._turn(state, connection, chain(*clicks))
                 turn.take(heapq.merge(*clicks, key=attrgetter("time")))
-                results = self._answer(turn, self.k, self.live.goal)
-                batch.answers = self._encoded(turn, results)
+                answered = self._answer(turn, self.k, self.live.goal)
+                batch.answers = answered.as_json(with_source=True)
                 self._store(state, connection, turn, wait=deliver(batch))
-        self._count(turn, results, self.k, batch)
+        self._count(turn, answered, batch)
         self.metrics.count_waits([record.time for read in reads.values() for record in read.records])
         return {partition: read.end for partition, read in reads.items()}
 
     def post(self, state: State, events: Sequence[bytes], k: int | None = None, goal: str | None = None) -> list[bytes]:
         """Store all of these JSON events or none, and answer each in JSON: null for one of an unwanted type."""
-        k, batch, now = answers.checked_k(k or self.k), Batch(), time.time()
-        if goal:
-            self.live.check_goal(self.live.model, goal)
+        k, batch, now = checked_k(self.k if k is None else k), Batch(), time.time()
+        if goal:  # a wrong one must raise before anything is learned
+            self.live.model.recommend([], goal=goal)
         records = [Record(Source(*_POSTED, place), now, None, event) for place, event in enumerate(events)]
         clicks = self._decode(records, batch)
         if batch.dead_letters:
@@ -145,13 +143,12 @@ class Engine:
         with self.live.health.working(), self._transaction(state) as connection:
             turn = self._turn(state, connection, clicks)
             turn.take_unless_stored(clicks)
-            results = self._answer(turn, k, goal or self.live.goal)
-            encoded = self._encoded(turn, results, with_source=False)
+            answered = self._answer(turn, k, goal or self.live.goal)
             self._store(state, connection, turn, posted=True)
-        self._count(turn, results, k, batch)
+        self._count(turn, answered, batch)
         replies = [b"null"] * len(events)
-        for click, (_, answer) in zip(clicks, encoded, strict=True):
-            replies[click.source.offset] = answer
+        for click, (_, reply) in zip(clicks, answered.as_json(with_source=False), strict=True):
+            replies[click.source.offset] = reply  # an event of several items gets the answer to its last
         return replies
 
     def erase(self, state: State, session: str) -> None:
@@ -194,7 +191,7 @@ class Engine:
 
     @contextmanager
     def _transaction(self, state: State) -> Iterator[sa.Connection]:
-        """Within it, the model and the item table stay as they are."""
+        """Within it, no other model comes into use."""
         with self.live.lock:
             if self._learning:
                 state.open()
@@ -212,31 +209,10 @@ class Engine:
         keep_seen = self.live.filters.live_exclude == "seen"
         return Turn(visits, Keeping(self.reading, self.live.model.max_clicks, keep_seen, share))
 
-    def _answer(self, turn: Turn, k: int, goal: str | None) -> list[answers.Answer]:
-        """One for each of the turn's questions."""
-        model, questions = self.live.model, turn.questions
-        turn.unknown = sum(question.event.item not in model for question in questions)
-        ask = partial(_ask, model, k=k, exclude=self.live.filters.live_exclude, rules=self.live.stock.rules, goal=goal)
-        if self._learning:
-            keys = [question.key for question in questions if question.key is not None]
-            learned = iter(ask([each.session for each in questions if each.key is not None], learn=keys))
-            others = iter(ask([each.session for each in questions if each.key is None]))
-            results = [next(others if question.key is None else learned) for question in questions]
-        else:
-            results = ask([question.session for question in questions])
-        turn.offer(results, model.version)
-        return results
-
-    def _encoded(
-        self, turn: Turn, results: Sequence[answers.Answer], with_source: bool = True
-    ) -> list[tuple[str, bytes]]:
-        encoded = []
-        for (event, session, _, _), result in zip(turn.questions, results, strict=True):
-            scored, source = list(starmap(Scored, result)), event.source if with_source else None
-            fallback = getattr(result, "fallback", False)
-            answer = Answer(event.session, session[-1].item_id, scored, turn.model, fallback, source)
-            encoded.append((event.session, _encode(answer)))
-        return encoded
+    def _answer(self, turn: Turn, k: int, goal: str | None) -> Answered:
+        answered = answer(self.live, turn.questions, k, goal, learn=self._learning is not None)
+        turn.offer(answered.answers, answered.model)
+        return answered
 
     def _store(
         self,
@@ -255,16 +231,16 @@ class Engine:
         if self._learning:
             self._learning.append(connection, turn.entries, len(turn.questions))
 
-    def _count(self, turn: Turn, results: Sequence[answers.Answer], k: int, batch: Batch) -> None:
+    def _count(self, turn: Turn, answered: Answered, batch: Batch) -> None:
         metrics, health = self.metrics, self.live.health
         metrics.clicks.inc(sum(question.visit is not None for question in turn.questions))
-        metrics.unknown.inc(turn.unknown)
+        metrics.unknown.inc(answered.unknown)
         metrics.skipped.inc(batch.skipped)
         metrics.dead_letters.inc(len(batch.dead_letters))
-        metrics.count_answers(results, k, turn.model)
+        metrics.count_answers(answered.answers, answered.k, answered.model)
         for model, hits in turn.hits.items():
             metrics.count_hits(hits, model)
-        if results:
+        if answered.answers:
             self._records_since_click = 0
             health.clear("records")
         else:
@@ -273,10 +249,3 @@ class Engine:
                 health.warn(
                     "records", f"none of the last {_NO_CLICK_RECORDS:,} is a click: check their fields and types"
                 )
-
-
-def _ask(model, sessions, *, goal, exclude, **options):  # type: ignore[no-untyped-def]
-    if not sessions:
-        return []
-    ids = [[click.item_id for click in session] for session in sessions]
-    return model.recommend_batch(ids, exclude=() if exclude == "none" else exclude, **options)

@@ -48,7 +48,7 @@ class Pupil:
                 journal.read(connection, numbers, self.model.version, self._trained_until) if numbers else ([], [])
             )
         if clicks:
-            self.model.learn(visits, [click.item_id for click in clicks])
+            self.model.learn(visits, clicks)
         self._reached = first - 1 + len(numbers)
         self._pass_own()
         return self._reached >= head.journaled

@@ -85,7 +85,8 @@ class Metrics:
             return generate_latest(self.registry), CONTENT_TYPE_LATEST
         # A scrape reaches any one of a server's workers: it gives its own gauges, and the counts of all.
         families = {each.name: each for each in self.registry.collect()}
-        families |= {each.name: each for each in MultiProcessCollector(None).collect() if each.type != "gauge"}
+        shared = MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
+        families |= {each.name: each for each in shared if each.type != "gauge"}
         return generate_latest(SimpleNamespace(collect=families.values)), CONTENT_TYPE_LATEST
 
     def _gauge(self, name: str, meaning: str) -> Gauge:

@@ -46,7 +46,6 @@ class Live:
         """A copy of the model in use, without what that has learned live."""
         model = self.model.copy()
         model.forget()
-        self._stock_up(model, self.stock)
         return model
 
     @contextmanager
@@ -93,37 +92,23 @@ class Live:
             return
         stock = self._source.read()
         stock.check_follows(self.stock)
-        self._check(self.model, stock)
+        model = self.model
+        self._fit(model, stock)
         with self.lock:
-            if _describes_anew(stock, self.stock):
-                self._stock_up(self.model, stock)
+            if self.model is not model:  # a failed batch has had it replaced meanwhile
+                self._fit(self.model, stock)
             self.stock = stock
         self.health.clear("items")
 
     def _made_ready(self, model: Recommender) -> Recommender:
-        self._check(model, self.stock)
-        self._stock_up(model, self.stock)
+        self._fit(model, self.stock)
         model.warm_up()
         return model
 
-    def _check(self, model: Recommender, stock: Stock) -> None:
-        """Raise now, and not at every click, if the table, the rules or the goal do not fit the model."""
+    def _fit(self, model: Recommender, stock: Stock) -> None:
+        """Give the model the table's products. If the table, rules or goal do not suit it, raise before any change."""
+        model.recommend([], rules=stock.rules, goal=self.goal)
         if stock.table:
             stock.table.check(model)
-        if self.goal:
-            self.check_goal(model, self.goal)
-        model.recommend([], rules=stock.rules)
-
-    @staticmethod
-    def check_goal(model: Recommender, goal: str) -> None:
-        model.recommend([], goal=goal)
-
-    def _stock_up(self, model: Recommender, stock: Stock) -> None:
-        if stock.table and stock.table.attributes is not None and hasattr(model, "update_items"):
             model.update_items(stock.table)
-
-
-def _describes_anew(stock: Stock, last: Stock) -> bool:
-    """Most new tables only change what is in stock, which is nothing to the model."""
-    now, before = (each.table.attributes if each.table else None for each in (stock, last))
-    return now is None or before is None or not now.equals(before)
+            model.recommend([], rules=stock.rules)  # the rules work out their mask now, and not in a request

@@ -38,7 +38,8 @@ def _from_1(connection: sa.Connection) -> None:
 
     named = sa.union(sa.select(old_sessions.c.group_id), sa.select(old_journal.c.group_id))
     for group in connection.scalars(named).all():
-        head = new_group(group) | {"erasures": 1}  # the old keys must leave the file
+        head = new_group(group)
+        head["erasures"] = 1  # the old keys must leave the file
         keys, owners = defaultdict[int, int](new_key), dict[int, int]()
         for rows in _chunks(connection, old_sessions.select().filter_by(group_id=group)):
             converted = []

@@ -1,13 +1,12 @@
 """What is remembered of one session between its clicks."""
 
-import random
+import secrets
 
 import msgspec
 
 from recokit.data.sessions import Click
 from recokit.filters import SEEN_CLICKS
-
-_chance = random.SystemRandom()
+from recokit.ranking.answers import PURCHASES
 
 
 class Visit(msgspec.Struct, array_like=True, gc=False):
@@ -51,14 +50,14 @@ class Visit(msgspec.Struct, array_like=True, gc=False):
         extra = len(self.clicks) - clicks
         if extra > 0:
             for item, kind, _ in self.clicks[:extra]:
-                if (keep_seen or kind is not None) and (earlier := Click(item, kind)) not in self.older:
+                if (keep_seen or kind in PURCHASES) and (earlier := Click(item, kind)) not in self.older:
                     self.older.append(earlier)
             del self.older[:-SEEN_CLICKS], self.clicks[:extra], self.times[:extra], self.partitions[:extra]
 
 
-def new_key(share: float = 1.0) -> int | None:
-    """A key that says nothing about its session, for that share of the sessions."""
-    return _chance.getrandbits(63) if share == 1 or _chance.random() < share else None
+def new_key() -> int:
+    """It says nothing about its session, and fits a signed 64-bit column."""
+    return secrets.randbits(63)
 
 
 encode_visit = msgspec.msgpack.Encoder().encode

@@ -4,6 +4,7 @@ import json
 import threading
 
 import crashing_poster
+import polars as pl
 import pytest
 from feed import MINUTE, Feed
 from serving import NOON, offline, pairs, random_clicks, small_model
@@ -12,7 +13,8 @@ import recokit
 from recokit.adapters.engine import Engine
 from recokit.adapters.records.clicks import ClickFormat
 from recokit.adapters.state.store import PositionMovedError, State
-from recokit.data.sessions import Click, Reading
+from recokit.data.reading import Reading
+from recokit.data.sessions import Click
 from recokit.filters import Filters
 
 pytest_plugins = ["serving_fixtures"]
@@ -99,6 +101,20 @@ def test_a_session_keeps_each_clicks_type_and_own_time(knn, state_url):
     feed = Feed(knn, state_url)
     feed([("s", "i1"), ("s", "i2", 5, "Cart")])
     assert feed.state.session("s") == [Click("i1"), Click("i2", "cart", NOON + 5)]
+
+
+def test_a_purchase_stays_out_however_long_ago_it_was(knn):
+    clicks = [("s", "i2", 0, "purchase"), *[("s", "i1", 1, "view")] * (knn.max_clicks + 5)]
+    feed = Feed(knn, filters=Filters(), k=len(knn.item_ids))
+    assert set(dict(feed(clicks)[-1])) == set(knn.item_ids) - {"i1", "i2"}
+    assert len(feed.items("s")) == knn.max_clicks + 1
+
+
+def test_a_type_that_a_flag_lets_in_reaches_a_model_that_was_trained_without_it():
+    log = pl.DataFrame({"session_id": [1, 1, 2, 2], "item_id": list("abcd"), "event_type": "view"})
+    model = recokit.Recommender.baseline("item-knn").fit(recokit.read_sessions(log, event_types=["view"]))
+    feed = Feed(model, clicks=ClickFormat(event_types=("cart",)))
+    assert feed([("s", "c", None, "cart")]) == [model.recommend(["c"], 5)] != [model.recommend([], 5)]
 
 
 def test_a_session_id_outlasts_a_pause_in_a_backlog_but_not_a_real_silence(wall_clock):

@@ -3,7 +3,7 @@
 import json
 
 import sqlalchemy as sa
-from serving import NOON, pairs
+from serving import NOON, as_event, pairs
 
 from recokit.adapters.engine import Engine, Read
 from recokit.adapters.records.clicks import Record, Source
@@ -28,10 +28,7 @@ class Feed:
         start = self.state.positions("t")[partition]
         records = []
         for offset, (session, item, *more) in enumerate(clicks, start.next_offset):
-            event = dict(
-                zip(("timestamp", "event_type"), [NOON + after for after in more[:1]] + more[1:], strict=False)
-            )
-            value = json.dumps({"session_id": session, "item_id": item, **event}).encode()
+            value = json.dumps({"session_id": session, **as_event(item, *more)}).encode()
             records.append(Record(Source("t", partition, offset), NOON - 0.5, session.encode(), item and value))
         return {partition: Read(records, start, Position(start.next_offset + len(records)))}
 

@@ -33,11 +33,16 @@ def random_clicks(count, sessions=20, items=ITEMS):
     return [(f"s{chance.randrange(sessions)}", chance.choice(items)) for _ in range(count)]
 
 
+def as_event(item, after=None, event_type=None):
+    event = {"item_id": item, "timestamp": None if after is None else NOON + after, "event_type": event_type}
+    return {name: value for name, value in event.items() if value is not None}
+
+
 def offline(model, clicks, k=5, learn=False, **options):
     """What the Python interface answers to each click: (session, item, seconds after noon if any, type if any)."""
     sessions, prefixes = {}, []
-    for session, item, *_ in clicks:
-        sessions[session] = [*sessions.get(session, []), item]
+    for session, item, *more in clicks:
+        sessions[session] = [*sessions.get(session, []), as_event(item, *more)]
         prefixes.append(sessions[session])
     visits = [list(sessions).index(session) for session, *_ in clicks] if learn else None
     return model.recommend_batch(prefixes, k, learn=visits, **options)

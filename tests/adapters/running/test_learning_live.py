@@ -73,7 +73,7 @@ def test_workers_that_write_at_once_each_learn_every_click_once(knn, state_url, 
     for feed, others in zip(feeds, own[::-1], strict=True):
         feed([])
         learned = [click for model, clicks in followed if model is feed.engine.live.model for click in clicks]
-        assert [getattr(click, "item_id", click) for click in learned] == others
+        assert [click.item_id for click in learned] == others
 
 
 def test_an_idle_process_follows_the_journal(knn, state_url):
