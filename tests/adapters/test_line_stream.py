@@ -113,6 +113,7 @@ def test_a_half_written_last_line_waits_for_its_end(knn, tmp_path):
     assert [pairs(answer) for answer in answers] == offline(knn, clicks)
 
 
+@pytest.mark.slow
 def test_learning_from_the_stream_equals_a_replayed_evaluation(model, model_folder, later_shop, spawn, tmp_path):
     renamed = {item: f"new-{item}" for item in later_shop.item_ids[::5]}
     # A session begins every ten seconds and clicks every 17, so that several are under way at once.
@@ -122,8 +123,10 @@ def test_learning_from_the_stream_equals_a_replayed_evaluation(model, model_fold
     log = replace(later_shop, item_ids=[renamed.get(item, item) for item in later_shop.item_ids], times=times)
     clicks = [(session, item) for session, items in enumerate(log) for item in items]
     order = np.argsort(log.times, kind="stable")
-    events = [{"session_id": clicks[at][0], "item_id": clicks[at][1], "timestamp": log.times[at]} for at in order]
-    (tmp_path / "clicks.jsonl").write_text("\n".join(map(json.dumps, events)))
+    events = [
+        {"session_id": session, **click._asdict()} for session in range(len(log)) for click in log.clicks(session)
+    ]
+    (tmp_path / "clicks.jsonl").write_text("\n".join(json.dumps(events[at]) for at in order))
     process = spawn("stream", model_folder, "--exclude", "none", "--input", "clicks.jsonl", stdout=subprocess.PIPE)
     answers = dict(zip(order, map(json.loads, process.popen.communicate()[0].splitlines()), strict=True))
     ranks = []
@@ -143,6 +146,7 @@ def test_learning_from_the_stream_equals_a_replayed_evaluation(model, model_fold
         (["--bootstrap-servers", "127.0.0.1:1", "--input", "a"], "not both"),
         (["--decoder", "json:absent"], "cannot import --decoder"),
         (["--decoder", "json"], "not a function"),
+        (["--goal", "purchase"], "goal"),
         (["-k", "501"], "between 1 and 500"),
         (["--idle-minutes", "nan"], "more than 0"),
         (["--category", "shoes"], "--items"),
@@ -153,6 +157,7 @@ def test_bad_flags_name_their_fix(knn, tmp_path, flags, message):
     assert isinstance(error, recokit.RecokitError) and message in str(error)
 
 
+@pytest.mark.slow
 def test_standard_input_is_answered_line_by_line_through_a_decoder(knn, spawn, tmp_path):
     (tmp_path / "pipes.py").write_text("def read(raw):\n    return dict(zip('vpe', raw.decode().split('|')))\n")
     process = spawn(

@@ -96,6 +96,6 @@ def test_a_table_that_shrinks_by_much_is_held_back(knn, tmp_path, column, ruled_
 
 
 def test_a_table_of_other_ids_is_refused(knn, tmp_path):
-    (tmp_path / "items.csv").write_text("item_id,blocked\nsku-1,true\n")
+    (tmp_path / "items.csv").write_text("item_id,stock\nsku-1,3\n")
     with pytest.raises(recokit.RecokitError, match="none of the item table's"):
         Feed(knn, filters=Filters(items=str(tmp_path / "items.csv")))
