@@ -30,6 +30,7 @@ from recokit.ranking.answers import checked_k
 from recokit.recommender import Recommender
 
 BATCH_RECORDS = 500
+BATCH_CLICKS = 40_000  # a record may list many items, and a transaction must end before the database gives up on it
 FOLLOW_SECONDS = 0.2
 PURGE_SECONDS = 5.0
 _PAYLOAD_BYTES = 1000
@@ -43,6 +44,11 @@ class Read(NamedTuple):
     records: Sequence[Record]
     start: Position
     end: Position
+
+    def halves(self) -> tuple["Read", "Read"]:
+        half = len(self.records) // 2
+        between = Position(self.records[half].source.offset) if half else self.start
+        return Read(self.records[:half], self.start, between), Read(self.records[half:], between, self.end)
 
 
 @dataclass
@@ -118,14 +124,18 @@ class Engine:
         batch = Batch()
         with self.live.health.working():
             clicks = [self._decode(read.records, batch) for read in reads.values()]
-            with self._transaction(state) as connection:
-                # Positions are claimed first, so a worker that has lost its partition answers nothing.
-                state.advance(connection, topic, {each: (read.start, read.end) for each, read in reads.items()})
-                turn = self._turn(state, connection, chain(*clicks))
-                turn.take(heapq.merge(*clicks, key=attrgetter("time")))
-                answered = self._answer(turn, self.k, self.live.goal)
-                batch.answers = answered.as_json(with_source=True)
-                self._store(state, connection, turn, wait=deliver(batch))
+        if sum(map(len, clicks)) > BATCH_CLICKS and any(len(read.records) > 1 for read in reads.values()):
+            halves = {partition: read.halves() for partition, read in reads.items()}
+            self.process(state, topic, {partition: first for partition, (first, _) in halves.items()}, deliver)
+            return self.process(state, topic, {partition: rest for partition, (_, rest) in halves.items()}, deliver)
+        with self.live.health.working(), self._transaction(state) as connection:
+            # Positions are claimed first, so a worker that has lost its partition answers nothing.
+            state.advance(connection, topic, {each: (read.start, read.end) for each, read in reads.items()})
+            turn = self._turn(state, connection, chain(*clicks))
+            turn.take(heapq.merge(*clicks, key=attrgetter("time")))
+            answered = self._answer(turn, self.k, self.live.goal)
+            batch.answers = answered.as_json(with_source=True)
+            self._store(state, connection, turn, wait=deliver(batch))
         self._count(turn, answered, batch)
         self.metrics.count_waits([record.time for read in reads.values() for record in read.records])
         return {partition: read.end for partition, read in reads.items()}
@@ -246,6 +256,4 @@ class Engine:
         else:
             self._records_since_click += batch.skipped + len(batch.dead_letters)
             if self._records_since_click >= _NO_CLICK_RECORDS:
-                health.warn(
-                    "records", f"none of the last {_NO_CLICK_RECORDS:,} is a click: check their fields and types"
-                )
+                health.warn("records", f"none of the last {_NO_CLICK_RECORDS:,} is a click: check fields and types")

@@ -132,12 +132,13 @@ class Learning:
 
     def _switch(self, model: Recommender) -> None:
         """The old model goes on answering while the new one learns."""
-        if self._pupil is None:
-            self._live.install(model)
-        else:
-            pupil = Pupil(model, self._pupil.state)
-            pupil.catch_up(pupil.state.engine.connect)
-            self._adopt(pupil)
+        with self._live.lock:
+            if self._pupil is None:
+                self._live.install(model)
+                return
+        pupil = Pupil(model, self._pupil.state)
+        pupil.catch_up(pupil.state.engine.connect)
+        self._adopt(pupil)
 
     def _adopt(self, pupil: Pupil) -> None:
         with self._live.lock:

@@ -3,6 +3,7 @@
 import gc
 import logging
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,11 +51,14 @@ class Live:
 
     @contextmanager
     def refreshing(self, also: Callable[[], None] = lambda: None) -> Iterator[None]:
+        frozen = weakref.ref(self.model)
+
         def refresh() -> None:
-            before = id(self.model)
+            nonlocal frozen
             self.refresh()
             also()
-            if id(self.model) != before:  # free the old model, and set the new one aside in its turn
+            if frozen() is not self.model:  # free the old model, and set the new one aside in its turn
+                frozen = weakref.ref(self.model)
                 gc.unfreeze()
                 gc.collect()
                 gc.freeze()
@@ -90,15 +94,22 @@ class Live:
     def _refresh_stock(self) -> None:
         if not self._source.has_changed():
             return
-        stock = self._source.read()
-        stock.check_follows(self.stock)
+        stock, before = self._source.read(), self.stock
+        if stock.has_shrunk_from(before):
+            self._restock(self._source.blocking_too(before, stock))
+            advice = "publish it whole, or restart if that is right"
+            self.health.warn("items", f"held back, since it shrank from {before.size:,} to {stock.size:,}: {advice}")
+        else:
+            self._restock(stock)
+            self.health.clear("items")
+
+    def _restock(self, stock: Stock) -> None:
         model = self.model
         self._fit(model, stock)
         with self.lock:
             if self.model is not model:  # a failed batch has had it replaced meanwhile
                 self._fit(self.model, stock)
             self.stock = stock
-        self.health.clear("items")
 
     def _made_ready(self, model: Recommender) -> Recommender:
         self._fit(model, self.stock)

@@ -1,11 +1,10 @@
 """The item table, read again when it changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
 
 from recokit.data.items import ItemTable
-from recokit.errors import RecokitError
 from recokit.filters import Filters
 from recokit.ranking.rules import Rules
 
@@ -23,12 +22,8 @@ class Stock:
     def size(self) -> int:
         return len(self.table.blocked | (self.table.allowed or frozenset())) if self.table else 0
 
-    def check_follows(self, last: "Stock") -> None:
-        before, now = last.size, self.size
-        if before - now >= max(_LOST_ITEMS, _LOST_SHARE * before):
-            raise RecokitError(
-                f"the item table shrank from {before:,} to {now:,} items: publish it whole, or restart if that is right"
-            )
+    def has_shrunk_from(self, last: "Stock") -> bool:
+        return last.size - self.size >= max(_LOST_ITEMS, _LOST_SHARE * last.size)
 
 
 class StockSource:
@@ -40,6 +35,12 @@ class StockSource:
     def read(self) -> Stock:
         self._read_at = self._stamp()
         table = self._filters.table()
+        return Stock(table, self._filters.rules_from(table))
+
+    def blocking_too(self, last: Stock, held_back: Stock) -> Stock:
+        """What a table rules out holds even if that table is not whole."""
+        assert last.table and held_back.table
+        table = replace(last.table, blocked=last.table.blocked | held_back.table.blocked)
         return Stock(table, self._filters.rules_from(table))
 
     def has_changed(self) -> bool:

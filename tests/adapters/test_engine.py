@@ -129,6 +129,16 @@ def test_a_session_id_outlasts_a_pause_in_a_backlog_but_not_a_real_silence(wall_
     assert feed.items("s") == ["i4"]
 
 
+def test_records_with_very_many_items_take_several_transactions(knn, monkeypatch):
+    monkeypatch.setattr("recokit.adapters.engine.BATCH_CLICKS", 25)
+    feed, batches, items = Feed(knn), [], [f"i{number}" for number in range(10)]
+    reads = feed.read([(f"s{number}", items) for number in range(9)]) | feed.read([("t", "i1")], 1)
+    ends = feed.engine.process(feed.state, "t", reads, batches.append)
+    assert ends == feed.state.positions("t") == {partition: read.end for partition, read in reads.items()}
+    sizes = [len(batch.answers) for batch in batches]
+    assert sum(sizes) == 91 and max(sizes) <= 25 and feed.items("s8") == items
+
+
 def test_groups_do_not_see_each_other(knn, state_url):
     Feed(knn, state_url, group="a", learn=True)(random_clicks(50))
     other = Feed(knn, state_url, group="b", learn=True)

@@ -92,6 +92,8 @@ def test_a_table_that_shrinks_by_much_is_held_back(knn, tmp_path, column, ruled_
     live.health.ready = True
     assert status_after(len(rows) // 2) == "degraded" and "shrank" in live.health.problems["items"]
     assert {item for item, _ in feed([("s", "i50")])[0]} < set(ITEMS[:20])
+    rows[0] = f"i1,{ruled_out}"
+    assert status_after(len(rows) // 2) == "degraded" and not live.stock.rules.permits("i1")
     assert status_after(len(rows) - 5) == "ok"
 
 
