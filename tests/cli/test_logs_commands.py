@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from recokit import RecokitError, read_sessions
+from recokit import RecokitError, demo_items, read_sessions
 from recokit.cli import app
 
 START, DAY = 1_700_000_000, 86_400
@@ -56,6 +56,17 @@ def test_inspect_names_long_and_hurried_sessions_as_bots(tmp_path):
     assert [bot["session_id"] for bot in summary["likely_bots"]["longest"]] == ["long", "hurried"]
     assert summary["filters"]["clicks_over_limit"] == 800
     assert summary["training_examples"] == 20 * 2 + 199 + 39
+
+
+def test_inspect_says_how_each_attribute_is_used(tmp_path, write_log, shop):
+    items, noise = demo_items(), random.Random(0)
+    items = items.with_columns(shelf=pl.Series([noise.choice("abc") for _ in range(len(items))]))
+    items.filter(pl.col("item_id") != "red mug").write_csv(tmp_path / "items.csv")
+    arguments = ["inspect", write_log(shop), "--items", tmp_path / "items.csv"]
+    summary = json.loads(run(*arguments, "--json"))
+    assert summary["item_table"] == {"listed": 495, "new": 16, "ruled_out": 1}
+    assert [summary["attributes"][name] for name in ("category", "title", "shelf")] == ["label", "text", "unused"]
+    assert "category: as a label" in run(*arguments)
 
 
 def test_inspect_does_not_load_tensorflow(tmp_path):

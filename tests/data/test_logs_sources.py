@@ -122,7 +122,7 @@ def test_integer_ids_that_pandas_turned_into_floats(caplog):
 def test_lists_and_ready_made_sessions():
     sessions = read_sessions([["a", 7], [], ("7", "007")], Reading(5))
     assert (list(sessions), sessions.reading) == ([["a", "7"], ["7", "007"]], Reading(5))
-    assert read_sessions(sessions, Reading()) is sessions
+    assert read_sessions(sessions) is sessions
     typed = read_sessions([[{"item_id": "a", "event_type": "cart"}], ["b", {"item_id": "c", "event_type": "cart"}]])
     views = read_sessions(typed, Reading(event_types=("View",)))
     assert (list(views), views.session_ids.to_list(), views.reading.event_types) == ([["b"]], ["1"], ("View",))

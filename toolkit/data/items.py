@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -17,7 +17,9 @@ from recokit.data.logs.tables import LINE, OVERLONG, Table
 from recokit.data.names import all_usual, listing, named, plain, usual
 from recokit.data.sessions import ItemId
 from recokit.errors import RecokitError
-from recokit.ranking.rules import Rules
+
+if TYPE_CHECKING:
+    from recokit.ranking.rules import Rules
 
 log = logging.getLogger("recokit")
 
@@ -64,8 +66,10 @@ class ItemTable:
         block: Iterable[ItemId] = (),
         allow: Iterable[ItemId] | None = None,
         **more: Any,
-    ) -> Rules:
+    ) -> "Rules":
         """The table's rules, narrowed by any that `Rules` takes. Nothing here widens them."""
+        from recokit.ranking.rules import Rules  # which stands above the data
+
         return Rules(block, allow, categories=categories, table=self, **more)
 
     def members(self, category: str) -> frozenset[str]:

@@ -179,7 +179,10 @@ class Sessions:
 
     def digest(self) -> bytes:
         """Tells whether unfinished work was done on these clicks."""
-        return sha256(json.dumps(self.item_ids).encode() + self.items.tobytes() + self.offsets.tobytes()).digest()
+        digest = sha256(json.dumps([self.item_ids, self.event_types]).encode())
+        for column in (self.items, self.offsets, self.times, self.events):
+            digest.update(b"" if column is None else column.tobytes())
+        return digest.digest()
 
     def take(self, sessions: Ints, latest: int | None = None) -> "Sessions":
         """The sessions at these indices, whole or cut to their `latest` clicks."""
@@ -211,26 +214,10 @@ class Sessions:
         order, cut = np.arange(len(self)), max(0, len(self) - newest)
         return self.take(order[:cut]), self.take(order[cut:])
 
-    def then(self, later: "Sessions") -> "Sessions":
-        """The clicks of both, which must number their items alike."""
-        offsets = offsets_of(np.append(self.lengths, later.lengths))
-        return Sessions.from_arrays(later.item_ids, np.append(self.items, later.items), offsets)
-
     def sample(self, examples: int, rng: np.random.Generator) -> "Sessions":
         """Whole sessions drawn at random until they hold about this many examples, in their order."""
         drawn = rng.permutation(len(self))
         return self.take(np.sort(drawn[: np.searchsorted(np.cumsum(self.lengths[drawn] - 1), examples) + 1]))
-
-    def prefixes(self, max_clicks: int, size: int) -> Iterator[tuple[Ints, Ints, Ints]]:
-        """Every example, `size` at a time: (its latest clicks as a ragged array, their offsets, the next click)."""
-        ends = ranges(self.offsets[:-1] + 1, self.lengths - 1)
-        for first in range(0, len(ends), size):
-            yield *self.endings(ends[first : first + size], max_clicks), self.items[ends[first : first + size]]
-
-    def endings(self, ends: Ints, max_clicks: int) -> tuple[Ints, Ints]:
-        """For each place in `items`, its session's latest clicks before that place, as a ragged array."""
-        lengths = np.minimum(ends - self.offsets[np.searchsorted(self.offsets, ends) - 1], max_clicks)
-        return self.items[ranges(ends - lengths, lengths)], offsets_of(lengths)
 
 
 def _as_written(sessions: Iterable[Iterable[object]]) -> set[str]:

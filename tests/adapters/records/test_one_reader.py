@@ -103,3 +103,26 @@ def test_the_stream_builds_the_sessions_that_training_read(tmp_path, seed):
         return [(click.item_id, click.event_type or "view", click.timestamp) for click in clicks]
 
     assert list(map(typed, built.values())) == [typed(sessions.clicks(each)) for each in range(len(sessions))]
+
+
+def test_every_command_reads_as_training_was_told_to(run, tmp_path):
+    def log(name, day):
+        rng, start = random.Random(day), int(START.timestamp()) + day * 86_400
+        clicks = [
+            (who, click, kind) for who in range(40) for click, kind in enumerate(["look", "undo", "look", "look"])
+        ]
+        events = [
+            {"who": who, "what": rng.randrange(9), "how": kind, "at": start + 3600 * (click == 3) + click}
+            for who, click, kind in clicks
+        ]
+        (tmp_path / name).write_text("".join(json.dumps(event) + "\n" for event in events))
+        return name
+
+    flags = "--visitor-column who --item-column what --event-column how --time-column at --event-type look"
+    run("train", log("first.jsonl", 0), "--preset", "item-knn", *flags.split())
+    reading = recokit.load("model").reading
+    assert json.loads(run("evaluate", "model", log("second.jsonl", 1), "--json"))["examples"] == 40
+    assert recokit.load("model").evaluate("second.jsonl")["examples"] == 40
+    run("train", "second.jsonl", "--from", "model")
+    assert recokit.load("model").reading == reading
+    assert len(run("stream", "model", "--input", "second.jsonl").splitlines()) == 120

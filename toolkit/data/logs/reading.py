@@ -178,11 +178,12 @@ def _recorded_beside(source: Any) -> tuple[Reading | None, dict[str, str]]:
 
 
 def _as_read(sessions: Sessions, reading: Reading) -> Sessions:
-    """Ready-made sessions with only the event types of `reading`, and with that as theirs."""
-    if not reading.event_types or sessions.reading.event_types:
+    """Ready-made sessions with only the event types of `reading`, unless they were read with a choice of their own."""
+    if sessions.reading.event_types:
         return sessions
-    sessions = replace(sessions, reading=replace(sessions.reading, event_types=reading.event_types))
-    if sessions.events is None:
+    own = replace(sessions.reading, event_types=reading.event_types) if sessions.reading.columns else reading
+    sessions = sessions if own == sessions.reading else replace(sessions, reading=own)
+    if sessions.events is None or not reading.event_types:
         return sessions
     kept = np.array([reading.keeps(kind) for kind in sessions.event_types])[sessions.events]
     if not kept.any():

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recokit.data.items import ItemTable
 from recokit.data.logs.reading import Log
 from recokit.data.names import usual
 from recokit.data.sessions import Sessions
@@ -15,7 +16,7 @@ _HURRIED_CLICKS = 30
 _BOTS_SHOWN = 5
 
 
-def summarise(log: Log) -> dict[str, Any]:
+def summarise(log: Log, table: ItemTable | None) -> dict[str, Any]:
     sessions, lengths = log.sessions, log.sessions.lengths
     counts = np.bincount(sessions.items)
     read = np.minimum(lengths, sessions.click_limit)
@@ -27,6 +28,7 @@ def summarise(log: Log) -> dict[str, Any]:
         "items": int(np.count_nonzero(counts)),
         "items_seen_once": int((counts == 1).sum()),
         "categories": _categories(sessions),
+        "item_table": _coverage(table, set(sessions.item_ids)) if table else None,
         "event_types": log.event_counts,
         "time_span": _time_span(sessions),
         "session_length": {
@@ -61,6 +63,16 @@ def _categories(sessions: Sessions) -> int | None:
     if sessions.attributes is None or not (found := usual(sessions.attributes.columns, "category")):
         return None
     return sessions.attributes[found[0]].drop_nulls().n_unique()
+
+
+def _coverage(table: ItemTable, clicked: set[str]) -> dict[str, int | None]:
+    table.check(clicked)
+    listed = table.allowed
+    return {
+        "listed": None if listed is None else len(listed),
+        "new": len((listed or frozenset()) - clicked),
+        "ruled_out": len(clicked - ((clicked if listed is None else listed) - table.blocked)),
+    }
 
 
 def _repeats(sessions: Sessions) -> int:
