@@ -12,5 +12,6 @@ class AdditiveAttention(keras.layers.Layer):
         self.v = keras.layers.Dense(1, use_bias=False)
 
     def call(self, queries: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        pairs = tf.sigmoid(self.query(queries)[:, :, None] + self.key(values)[:, None])  # [sessions, t, j, size]
-        return tf.linalg.band_part(self.v(pairs)[..., 0], -1, 0) @ values
+        # Not `[:, None]`, with which LiteRT could run only one session at a time.
+        pairs = tf.expand_dims(self.query(queries), 2) + tf.expand_dims(self.key(values), 1)  # [sessions, t, j, size]
+        return tf.linalg.band_part(tf.squeeze(self.v(tf.sigmoid(pairs)), 3), -1, 0) @ values

@@ -12,7 +12,8 @@ from recokit.support.backend import keras, seeded, tf
 
 def _repeated(rows: tf.Tensor) -> tf.Tensor:
     earlier = tf.range(tf.shape(rows)[1])[:, None] > tf.range(tf.shape(rows)[1])
-    return tf.cast(tf.reduce_any((rows[:, :, None] == rows[:, None]) & earlier, axis=-1, keepdims=True), tf.float32)
+    same = tf.expand_dims(rows, 2) == tf.expand_dims(rows, 1)  # with None as an index, LiteRT takes no batch
+    return tf.cast(tf.reduce_any(same & earlier, axis=-1, keepdims=True), tf.float32)
 
 
 def _code(one_hot: tf.Tensor) -> tf.Tensor:
@@ -25,7 +26,7 @@ def _code(one_hot: tf.Tensor) -> tf.Tensor:
 # What an encoder can ask for in `Encoder.inputs`; each is [sessions, clicks, 1].
 CLICK_INPUTS: dict[str, Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]] = {
     "repeated": lambda rows, items, context: _repeated(rows),  # 1 where the session has clicked the item before
-    "rows": lambda rows, items, context: rows[..., None],  # int32: equal for clicks on one item, and -1 in the padding
+    "rows": lambda rows, items, context: tf.expand_dims(rows, 2),  # int32: equal for clicks on one item; -1 is padding
     "bias": lambda rows, items, context: parts(items)[1],  # the item's learned bias, which grows with its popularity
     "event": lambda rows, items, context: _code(context[..., GAP_COLUMNS:]),  # int32: the type, and 0 for a view
     "gap": lambda rows, items, context: _code(context[..., :GAP_COLUMNS]),  # int32: its range, and 0 if unknown

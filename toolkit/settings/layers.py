@@ -9,7 +9,7 @@ from pydantic import Field
 
 from recokit.contracts import KINDS, SLOTS, Component
 from recokit.errors import RecokitError
-from recokit.settings.registry import find, name_of
+from recokit.settings.registry import find, installed, loaded, name_of
 from recokit.support.config import Config, Tune
 
 Settings = dict[str, Any]  # {"seed": 0, "encoder": {"name": "transformer", "layers": 2}, "training": {...}, ...}
@@ -162,9 +162,12 @@ def _by_name(group: str, plugins: Any) -> dict[str, Any]:
 
 
 def preset_settings(name: str) -> Settings:
-    if name not in PRESETS:
-        raise RecokitError(f"there is no preset {name!r}: choose from {', '.join(PRESETS)}")
-    return over_defaults(PRESETS[name])
+    """A preset of the toolkit's, or the settings that an entry point of the group `recokit.presets` names."""
+    if name in PRESETS:
+        return over_defaults(PRESETS[name])
+    if name not in installed("preset"):
+        raise RecokitError(f"there is no preset {name!r}: choose from {', '.join([*PRESETS, *installed('preset')])}")
+    return over_defaults(loaded("preset", name))
 
 
 def over_defaults(*layers: Mapping[str, Any]) -> Settings:

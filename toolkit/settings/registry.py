@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 from recokit.contracts import KINDS, Component
 from recokit.errors import RecokitError
@@ -13,16 +14,18 @@ def installed(kind: str) -> dict[str, EntryPoint]:
     return {point.name: point for point in sorted(entry_points(group=f"recokit.{kind}s"), key=lambda p: p.name)}
 
 
-def find(kind: str, name: str) -> type[Component]:
+def loaded(kind: str, name: str) -> Any:
     """Only the named plugin is imported, so a broken one harms no other."""
+    try:
+        return installed(kind)[name].load()
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise RecokitError(f"the {kind} {name!r} fails to load ({cause}): reinstall it or choose another") from error
+
+
+def find(kind: str, name: str) -> type[Component]:
     if name in installed(kind):
-        try:
-            plugin = installed(kind)[name].load()
-        except Exception as error:
-            cause = " ".join(f"{type(error).__name__}: {error}".split())
-            raise RecokitError(
-                f"the {kind} {name!r} fails to load ({cause}): reinstall it or choose another"
-            ) from error
+        plugin = loaded(kind, name)
         if not (isinstance(plugin, type) and issubclass(plugin, KINDS[kind])):
             raise RecokitError(f"the {kind} {name!r} is not a subclass of recokit.{KINDS[kind].__name__}")
         return plugin
