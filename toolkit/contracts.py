@@ -53,6 +53,13 @@ class Embedder(Component, ABC):
     def embed(self, sessions: Sessions, width: int, seed: int) -> Floats:
         """[items, width], one row for each of `sessions.item_ids`."""
 
+    def embed_later(self, item_ids: list[str], trained: Floats, guesses: Floats) -> Floats:
+        """[new items, width], for those first seen in the held-out sessions or in a warm start.
+
+        `item_ids` names the rows of `trained` and then those of `guesses`, which come from the new items' clicks.
+        """
+        return guesses
+
 
 class Encoder(Component, ABC):
     """The layers that read a session."""

@@ -4,12 +4,13 @@ import logging
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from recokit.contracts import Config, Embedder
 from recokit.data.sessions import Sessions, as_ids
 from recokit.errors import RecokitError
-from recokit.support.arrays import Floats
+from recokit.support.arrays import Floats, Mask, norms
+
+log = logging.getLogger("recokit")
 
 
 class PretrainedConfig(Config):
@@ -26,27 +27,50 @@ class Pretrained(Embedder):
     config: PretrainedConfig
 
     def embed(self, sessions: Sessions, width: int, seed: int) -> Floats:
-        path, rng = self.config.path, np.random.default_rng(seed)
+        path, (listed, known) = self.config.path, self._look_up(sessions.item_ids)
+        if not known.size:
+            raise RecokitError(f"{path} has a vector for none of the log's items, such as {sessions.item_ids[0]!r}")
+        log.info("%s covers %d of %d items", path.name, len(known), len(listed))
+        if known.shape[1] > width:  # keep the directions that hold the most
+            known = known @ np.linalg.eigh(known.T @ known)[1][:, -width:]
+        table = np.random.default_rng(seed).standard_normal((len(listed), width), np.float32)
+        table[listed] = np.pad(known, [(0, 0), (0, width - known.shape[1])])
+        return table
+
+    def embed_later(self, item_ids: list[str], trained: Floats, guesses: Floats) -> Floats:
+        """Training has moved the other items, so the file's vectors are turned to fit them (orthogonal Procrustes)."""
+        if not self.config.path.exists():  # a warm start may run on another machine
+            log.warning("%s is missing, so new items start near those that were clicked with them", self.config.path)
+            return guesses
+        listed, known = self._look_up(item_ids)
+        old, new = np.split(listed, [len(trained)])
+        anchors, newcomers = np.split(known / norms(known)[:, None], [np.count_nonzero(old)])
+        # The identity keeps in place the directions that no trained item has.
+        agreement = anchors.T @ trained[old] + np.eye(known.shape[1], trained.shape[1])
+        left, _, right = np.linalg.svd(agreement, full_matrices=False)
+        vectors = guesses.copy()
+        vectors[new] = newcomers @ left @ right
+        return vectors
+
+    def _look_up(self, item_ids: list[str]) -> tuple[Mask, Floats]:
+        """(which of the items the file lists, the vectors of those)"""
+        from polars.exceptions import PolarsError  # not above: a model that only answers never reads the file
+
+        path = self.config.path
         try:
             ids, vectors = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_word2vec(path)
-        except (OSError, ValueError, pl.exceptions.PolarsError) as error:
+        except (OSError, ValueError, PolarsError) as error:
             raise RecokitError(f"cannot read vectors from {path}: {str(error).splitlines()[0]}") from error
         places = {item: place for place, item in enumerate(ids)}
         if len(places) < len(ids) or not np.isfinite(vectors).all():
             raise RecokitError(f"{path} repeats an id or has a missing number: give each item one whole vector")
-        found = np.array([places.get(item, -1) for item in sessions.item_ids])
-        known = vectors[found[found >= 0]]
-        if not known.size:
-            raise RecokitError(f"{path} has a vector for none of the log's items, such as {sessions.item_ids[0]!r}")
-        logging.getLogger("recokit").info("%s covers %d of %d items", path.name, len(known), len(found))
-        if known.shape[1] > width:  # keep the directions that hold the most
-            known = known @ np.linalg.eigh(known.T @ known)[1][:, -width:]
-        table = rng.standard_normal((len(found), width), np.float32)
-        table[found >= 0] = np.pad(known, [(0, 0), (0, width - known.shape[1])])
-        return table
+        listed = np.array([item in places for item in item_ids])
+        return listed, vectors[[places[item] for item in item_ids if item in places]]
 
 
 def _read_parquet(path: Path) -> tuple[list[str], Floats]:
+    import polars as pl
+
     frame = pl.read_parquet(path)
     ids, numbers = frame.select(~pl.selectors.float() & ~pl.selectors.nested()), frame.select(pl.selectors.float())
     lists = frame.select(pl.selectors.nested())

@@ -18,14 +18,12 @@ def first_vectors(recipe: Recipe, batch: Batch) -> Floats:
     assert recipe.embedder
     catalogue, shape = batch.catalogue, (batch.catalogue.trained, recipe.network.width)
     sessions = Sessions.from_arrays(catalogue.ids[: catalogue.trained], batch["item"], batch.offsets)
-    vectors = np.asarray(recipe.embedder.embed(sessions, recipe.network.width, recipe.seed), np.float32)
-    if vectors.shape != shape or not np.isfinite(vectors).all():
-        raise RecokitError(f"{recipe.embedder!r} must return finite numbers of shape {shape}, not {vectors.shape}")
+    vectors = _checked(recipe, recipe.embedder.embed(sessions, recipe.network.width, recipe.seed), shape)
     return np.pad(_toward_lookalikes(_unit(vectors), 0, batch), [(0, 0), (0, 1)])
 
 
 def grown_vectors(recipe: Recipe, vectors: Floats, batch: Batch) -> Floats:
-    """Rows for the items that `vectors` lacks: the mean of the items clicked just before and after them."""
+    """Rows for the items that `vectors` lacks: the embedder's, or the mean of the items clicked around them."""
     known, items, owners = len(vectors), batch["item"], batch.owners
     shape = (batch.catalogue.trained - known, vectors.shape[1] - 1)
     guesses = _unit(np.random.default_rng([recipe.seed, known]).standard_normal(shape, np.float32))
@@ -37,6 +35,10 @@ def grown_vectors(recipe: Recipe, vectors: Floats, batch: Batch) -> Floats:
             np.add.at(added, new[old] - known, KNOWN_WEIGHT * vectors[near[old], :-1] / gap)
             # New items that are clicked together share their random part.
             np.add.at(added, new[fresh] - known, (guesses[near[fresh] - known] + guesses[new[fresh] - known]) / gap)
+    if len(added):
+        assert recipe.embedder
+        item_ids = batch.catalogue.ids[: batch.catalogue.trained]
+        added = _checked(recipe, recipe.embedder.embed_later(item_ids, vectors[:, :-1], _unit(added)), shape)
     added = _toward_lookalikes(np.vstack([vectors[:, :-1], _unit(added)]), known, batch)
     return np.pad(added, [(0, 0), (0, 1)], constant_values=np.median(vectors[:, -1]))
 
@@ -49,6 +51,13 @@ def _toward_lookalikes(vectors: Floats, first: int, batch: Batch) -> Floats:
     lent = borrowed(vectors, catalogue.lookalikes, np.arange(first, len(vectors)))
     sessions = catalogue.popularity[first:, None].astype(np.float32)
     return _unit(sessions * vectors[first:] + LOOKALIKE_SESSIONS * _unit(lent))
+
+
+def _checked(recipe: Recipe, embedded: Floats, shape: tuple[int, int]) -> Floats:
+    vectors = np.asarray(embedded, np.float32)
+    if vectors.shape != shape or not np.isfinite(norms(vectors)).all():
+        raise RecokitError(f"{recipe.embedder!r} must return finite numbers of shape {shape}, not {vectors.shape}")
+    return vectors
 
 
 def _unit(vectors: Floats) -> Floats:
