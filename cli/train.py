@@ -38,6 +38,7 @@ def train(
     ] = None,
     start: Annotated[Path | None, typer.Option("--from", help="Go on from this model, with its settings.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on after an interrupted run's last epoch.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the folder's model even with a worse one.")] = False,
     *,
     layers: Layers,
     reader: LogReader,
@@ -48,6 +49,7 @@ def train(
     from recokit.settings.layers import over_defaults
     from recokit.storage import versions
     from recokit.support.cluster import is_chief
+    from recokit.training.gate import shortfall
 
     if start and (layers or resume or goal or data is None):
         raise RecokitError(
@@ -65,7 +67,7 @@ def train(
     tested = require_examples(reader.read(test, sessions.reading)) if test else None
 
     if start:
-        model = model.warm_start(sessions, items=table)
+        model = model.warm_start(sessions, items=table, force=force)
     else:
         try:
             model.fit(sessions, items=table, goal=goal, checkpoints=folder, resume=resume)
@@ -75,15 +77,30 @@ def train(
             raise
     if not is_chief():
         return
+    if not force and versions.holds_model(folder) and not (start and start.samefile(folder)):
+        _check_against_current(model, folder)
     model.save(folder)
     (folder / versions.CHECKPOINT).unlink(missing_ok=True)
     _show(model, tested)
+    if warning := shortfall(model.report):
+        out.print(f"\n{warning}", style="yellow")
     out.print(f"\nSaved to {folder} after {model.report['seconds']:.0f} s of training.")
     session = next(iter(sessions.split(1)[1]))[:2]
     if data is None:
         out.print(f"\nA visitor of the generated shop who clicked {' and then '.join(session)} is shown:")
         print_table(["item", "score"], [(item, f"{score:.3f}") for item, score in model.recommend(session, k=5)])
     out.print(f"\nTry next: {shlex.join(['recokit', 'recommend', str(folder), '--explain', '--', *session])}")
+
+
+def _check_against_current(model: "Recommender", folder: Path) -> None:
+    from recokit import load
+
+    try:
+        current = load(folder)
+    except RecokitError as error:  # and a retrain is the cure for that
+        log.warning("The model in %s does not load, so the new one is not compared with it: %s", folder, error)
+        return
+    model.check_against(current)
 
 
 def _show(model: "Recommender", tested: "Sessions | None") -> None:

@@ -112,8 +112,8 @@ class Recommender:
             Trained(pipeline, history, report, whole.reading, whole.until, fingerprints(whole), len(sessions.items))
         )
 
-    def warm_start(self, sessions: Any, *, items: Any = None) -> Self:
-        """A new model that has also learned the sessions that this one has not. Raises if it comes out worse."""
+    def warm_start(self, sessions: Any, *, items: Any = None, force: bool = False) -> Self:
+        """A new model that has also learned the sessions that this one has not. Unless forced, raises if worse."""
         from recokit.data.logs import read_sessions
         from recokit.training.fitting import Fitted, trainable
         from recokit.training.warm_start import fingerprints, warm_start
@@ -124,10 +124,12 @@ class Recommender:
         if not len(unseen):
             raise RecokitError("the model has already learned every session of this log: give it newer ones")
         start = Fitted(old.pipeline, old.history, old.report)
-        pipeline, history, report = warm_start(start, old.first_clicks, trainable(sessions.take(unseen)), table)
+        pipeline, history, report = warm_start(start, old.first_clicks, trainable(sessions.take(unseen)), table, force)
         report["seconds"] = round(perf_counter() - started, 1)
         until, seen = max(filter(None, (old.until, sessions.until)), default=None), np.append(old.seen, marks[unseen])
-        return copy(self)._become(Trained(pipeline, history, report, sessions.reading, until, seen, old.first_clicks))
+        new = copy(self)._become(Trained(pipeline, history, report, sessions.reading, until, seen, old.first_clicks))
+        new._saved_as, new._is_warm_start = self._saved_as, True
+        return new
 
     def recommend(
         self,
@@ -285,9 +287,21 @@ class Recommender:
         twin.rank(ids[:1], ids[-2:])
         twin.similar_items(ids[0])
 
+    def check_against(self, old: "Recommender") -> None:
+        """Raises if this model is clearly worse than the one that it would replace. `recokit train` asks first."""
+        from recokit.training.gate import check_replacement
+
+        check_replacement(self._fitted, old._fitted)
+
     def save(self, folder: str | Path) -> None:
-        """Make this the folder's current model. The one before is kept for `recokit rollback`."""
-        self.version = versions.publish(Path(folder), self._fitted.write)
+        """Make this the folder's current model. The four before it are kept for `recokit rollback`.
+
+        A warm start is refused if the folder that it came from has changed since, because that change would be lost.
+        """
+        place, write = Path(folder).resolve(), self._fitted.write
+        parent = self._saved_as.get(place) if self._is_warm_start else None
+        self.version = versions.publish(Path(folder), write, parent)
+        self._saved_as = self._saved_as | {place: self.version}
 
     def export(self, folder: str | Path) -> None:
         """Write the network and an exact index as a SavedModel. The reranker is not included."""
@@ -343,6 +357,8 @@ class Recommender:
     def _become(self, trained: Trained, version: str = "unsaved") -> Self:
         self._trained, self._learner, self.version = trained, None, version
         self._recipe, self._lock = trained.pipeline.recipe, RLock()
+        self._saved_as: dict[Path, str] = {}  # in each folder, the version that this model is or went on from
+        self._is_warm_start = False
         return self
 
     def _clicks(self, session: Iterable[Event], argument: str) -> list[Click]:
@@ -370,4 +386,6 @@ def _attributes(items: Any, clicked: set[str]) -> "pl.DataFrame | None":
 def load(folder: str | Path) -> Recommender:
     """The folder's current model."""
     blank = Recommender.baseline("popularity")
-    return versions.read(Path(folder), lambda place, version: blank._become(Trained.read(place), version))
+    model = versions.read(Path(folder), lambda place, version: blank._become(Trained.read(place), version))
+    model._saved_as = {Path(folder).resolve(): model.version}
+    return model

@@ -9,7 +9,6 @@ import pytest
 
 import recokit
 from recokit import RecokitError
-from recokit.counts.ring import Counts
 from recokit.storage import versions
 
 
@@ -22,7 +21,7 @@ def test_a_moved_model_answers_the_same_and_holds_no_pickle(model, tmp_path, lat
     shutil.move(tmp_path / "here", tmp_path / "there")
     assert recokit.load(tmp_path / "there").recommend_batch(later_shop) == model.recommend_batch(later_shop)
     files = [path for path in (tmp_path / "there" / "versions").rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} <= {".json", ".npy", ".npz", ".pb", ".pbtxt", ".tflite"}
+    assert {path.suffix for path in files} <= {".json", ".npy", ".npz", ".pb", ".pbtxt", ".tflite", ".parquet"}
     assert not any(str(tmp_path).encode() in path.read_bytes() for path in files)
 
 
@@ -38,10 +37,10 @@ def test_every_stored_format_still_opens(folder):
 def test_a_failed_save_leaves_the_old_model(tmp_path, monkeypatch):
     baseline("a", "b").save(tmp_path)
 
-    def full_disk(*_):
+    def full_disk(*_, **__):
         raise OSError("no space left")
 
-    monkeypatch.setattr(Counts, "save", full_disk)
+    monkeypatch.setattr("numpy.savez", full_disk)
     with pytest.raises(OSError, match="no space"):
         baseline("c", "d").save(tmp_path)
     assert recokit.load(tmp_path).item_ids == ["a", "b"]

@@ -47,7 +47,7 @@ def publish(folder: Path, write: Callable[[Path], None], parent: str | None = No
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / LOCK):
         old = _manifest(folder) if holds_model(folder) else None
-        if old and parent in old.versions and parent != old.current.version:
+        if old and parent and parent != old.current.version:
             raise RecokitError(
                 f"this model went on from version {parent}, but {folder} has since moved to {old.current.version}, "
                 "which saving would undo: run the warm start again"

@@ -10,15 +10,12 @@ from recokit.data.attributes.values import overlaid
 from recokit.data.batch import Batch
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
-from recokit.evaluation.metrics import metrics, sentence, standing
 from recokit.network.network import Network
 from recokit.support.arrays import Ints, ranges
+from recokit.training import gate
 from recokit.training.assembly import Shop, indexed, searching_exactly
 from recokit.training.fitting import HISTORY, Fitted, absorbed, latest, network_of, validation_report
 from recokit.training.validation import held_out_ranks, hold_out, popular_ranks
-
-GATE_EXAMPLES = 5000
-COLLAPSE = 0.5  # of the P@20 that the old model had on its own validation
 
 
 def fingerprints(sessions: Sessions) -> Ints:
@@ -34,7 +31,7 @@ def fingerprints(sessions: Sessions) -> Ints:
     return marks
 
 
-def warm_start(old: Fitted, first_clicks: int, sessions: Sessions, table: pl.DataFrame | None = None) -> Fitted:
+def warm_start(old: Fitted, first_clicks: int, sessions: Sessions, table: pl.DataFrame | None, force: bool) -> Fitted:
     """`old` is left as it is. Its rerankers carry over: they read scores and counts, never ids."""
     catalogue = old.pipeline.catalogue
     if table is not None and catalogue.attributes is None:
@@ -46,10 +43,11 @@ def warm_start(old: Fitted, first_clicks: int, sessions: Sessions, table: pl.Dat
         raise RecokitError(f"{sessions.examples} new examples are too few to check a retrain on: wait for more")
     shop, network, history = _without_discontinued(old, first_clicks, fresh.then(held), shop, table)
     new, network, history = absorbed(old.pipeline, network, shop, history, fresh, "new sessions")
-    probe = held.sample(GATE_EXAMPLES, np.random.default_rng(0))
+    probe = gate.probe(held)
     before = held_out_ranks(searching_exactly(old.pipeline, network_of(old.pipeline)), probe)
     after = held_out_ranks(searching_exactly(new, network), probe)
-    _refuse_if_worse(after, before, old.report.get("validation", {}).get("model", {}).get("P@20", 0))
+    if not force:
+        gate.check_warm_start(after, before, old.report)
     ranks = {"popularity": popular_ranks(new, probe), "previous model": before, "model": after}
     report = {
         "sessions": old.report["sessions"] + len(sessions),
@@ -76,14 +74,3 @@ def _without_discontinued(
         shop = replace(shop, table=shop.table.filter(~pl.col("item_id").is_in(gone)))
     history = shop.adopt(history.only(is_kept[history["item"]]), history.ids(rows.tolist()))
     return shop, network and network.of_rows(rows, network.vectors[:0]), history
-
-
-def _refuse_if_worse(new: Ints, old: Ints, usual: float) -> None:
-    """`usual` is the P@20 that the old model had on its own validation."""
-    comparison = f"on the newest sessions, which neither saw, the retrained model gets {sentence(new)}"
-    refusal = "so it is not published: check the new log, or train without --from"
-    if standing(new, old) < 0:
-        raise RecokitError(f"{comparison} and the old {sentence(old)}, {refusal}")
-    # Broken data spoils the held-out sessions too, and then the old model looks no better than the new one.
-    if metrics(new)["P@20"] + 200 / len(new) ** 0.5 < COLLAPSE * usual:
-        raise RecokitError(f"{comparison} where the old one had P@20 {usual:.2f} on its own data, {refusal}")
