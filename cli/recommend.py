@@ -1,5 +1,6 @@
 import json
 import logging
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +10,7 @@ import typer
 from recokit.cli._console import print_table
 from recokit.cli._log_options import LogReader, with_log_options
 from recokit.cli._options import Json, K, Model
-from recokit.cli._rule_options import with_rule_options
+from recokit.cli._rule_options import Goal, with_rule_options
 from recokit.errors import RecokitError
 from recokit.filters import Filters
 
@@ -20,14 +21,19 @@ if TYPE_CHECKING:
 log = logging.getLogger("recokit")
 
 BATCH = 4096  # sessions
+_CLICKS = (
+    "The session's clicks, oldest first: each an id, or JSON such as "
+    '{"item_id": "sku-7", "event_type": "cart", "timestamp": 1700000000}.'
+)
 
 
 @with_log_options
 @with_rule_options
 def recommend(
     model: Model,
-    items: Annotated[list[str] | None, typer.Argument(help="The session's clicks, oldest first.")] = None,
+    items: Annotated[list[str] | None, typer.Argument(help=_CLICKS)] = None,
     k: K = 20,
+    goal: Goal = None,
     explain: Annotated[bool, typer.Option("--explain", help="Say what put each item there.")] = False,
     as_json: Json = False,
     source: Annotated[str | None, typer.Option("--input", help="Answer each session of this log instead.")] = None,
@@ -39,22 +45,35 @@ def recommend(
 ) -> None:
     """Say what one session, or each session of a log, will click next."""
     from recokit import load
-    from recokit.data.logs import write_recommendations
 
     whole_log = any(flag is not None for flag in (source, output, output_table))
     if whole_log and (not source or not output or items or explain or as_json):
         raise RecokitError("give either item ids, or --input and --output with no ids, --explain or --json")
-    options = {"k": k, "exclude": filters.exclude, "rules": filters.rules()}
-    recommender = load(model)
+    clicks, table, recommender = list(map(_click, items or [])), filters.table(), load(model)
+    if table is not None:
+        table.check(recommender)
+        recommender.update_items(table)
+    options = {"k": k, "exclude": filters.exclude, "rules": filters.rules_from(table), "goal": goal}
     if source and output:
+        from recokit.data.logs import write_recommendations
+
         sessions = reader.read(source, recommender.reading)
         _warn_of_unknown(recommender, sessions.item_ids)
         rows = write_recommendations(_answers(recommender, sessions, options), output, output_table)
         log.info("Wrote %s recommendations for %s sessions", f"{rows:,}", f"{len(sessions):,}")
         return
-    _warn_of_unknown(recommender, items or [])
-    found = (recommender.explain if explain else recommender.recommend)(items or [], **options)  # type: ignore[arg-type]
+    found = (recommender.explain if explain else recommender.recommend)(clicks, **options)  # type: ignore[arg-type]
+    _warn_of_unknown(recommender, [click if isinstance(click, str) else click["item_id"] for click in clicks])
     _show(found, explain, as_json)
+
+
+def _click(argument: str) -> Any:
+    if not re.match(r'{\s*"', argument):  # a brace alone may begin an id, as in a GUID
+        return argument
+    try:
+        return json.loads(argument)
+    except (ValueError, RecursionError) as error:
+        raise RecokitError(f"cannot read the event {argument[:80]!r} ({error}): write it as JSON") from None
 
 
 def _warn_of_unknown(model: "Recommender", items: list[str]) -> None:
@@ -66,7 +85,8 @@ def _warn_of_unknown(model: "Recommender", items: list[str]) -> None:
 def _answers(model: "Recommender", sessions: "Sessions", options: dict[str, Any]) -> Iterator[Any]:
     from recokit.support.progress import track
 
-    lists = iter(sessions)
+    plain = sessions.times is None and sessions.events is None
+    lists = iter(sessions) if plain else map(sessions.clicks, range(len(sessions)))
     for first in track(starts := range(0, len(sessions), BATCH), "Recommending", len(starts)):
         yield sessions.session_ids[first : first + BATCH], model.recommend_batch(islice(lists, BATCH), **options)
 

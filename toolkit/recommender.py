@@ -15,7 +15,7 @@ from recokit.data.ids import as_id, as_ids, label
 from recokit.data.reading import Reading
 from recokit.data.sessions import Click, ItemId, as_clicks
 from recokit.errors import RecokitError
-from recokit.ranking import answers
+from recokit.ranking import answers, caps
 from recokit.ranking.answers import Answer, Exclude
 from recokit.ranking.explain import Reason, explained
 from recokit.ranking.learning import Learner
@@ -175,11 +175,18 @@ class Recommender:
                 found += answers.answer(learner.pipeline.for_goal(goal), lists[run], k, exclude, rules, when)
             return found
 
-    def rank(self, session: Iterable[Event], candidates: Iterable[ItemId], *, goal: str | None = None) -> Answer:
-        """The given items, best first. Ids that the model does not know come last, with a chance of 0."""
+    def rank(
+        self,
+        session: Iterable[Event],
+        candidates: Iterable[ItemId],
+        *,
+        rules: Rules | None = None,
+        goal: str | None = None,
+    ) -> Answer:
+        """All the given items, best first: of `rules`, only boosts apply. Unknown ids come last, with a score of 0."""
         with self._lock:
             items = list(dict.fromkeys(as_ids(candidates, "candidates", self._pipeline.catalogue.rows)))
-            return answers.ranked(self._pipeline.for_goal(goal), self._clicks(session, "session"), items)
+            return answers.ranked(self._pipeline.for_goal(goal), self._clicks(session, "session"), items, rules)
 
     def explain(
         self,
@@ -204,9 +211,7 @@ class Recommender:
                 raise RecokitError(f"the model does not know the item {item!r}")
             if not (pipeline.network and pipeline.network.has_vector(row)):
                 return self.recommend([item], k, exclude="current", rules=rules)
-            allowed, _ = answers.restrictions(pipeline, [], (), rules)
-            nearest = pipeline.network.neighbours(row, k + 1, allowed)
-            return answers.named(answers.locate(pipeline, [[]]), *nearest, k, [{item}])[0]
+            return answers.similar(pipeline, pipeline.network, row, k, rules)
 
     def item_vectors(self, items: Iterable[ItemId] | None = None) -> Floats:
         """[items, width], for the given ids or for all of `item_ids`. A new item that is like no other has zeros."""
@@ -286,6 +291,7 @@ class Recommender:
                 twin.recommend_batch([ids[:1], ids[:2]], rules=rules, goal=goal, learn=[0, 1])
         twin.rank(ids[:1], ids[-2:])
         twin.similar_items(ids[0])
+        caps.warm_up()
 
     def check_against(self, old: "Recommender") -> None:
         """Raises if this model is clearly worse than the one that it would replace. `recokit train` asks first."""

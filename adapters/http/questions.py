@@ -1,7 +1,8 @@
 """What requests ask of the model. Requests with an equal question are answered in one batch."""
 
+from dataclasses import dataclass
 from itertools import chain, islice, starmap
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -29,7 +30,8 @@ def own_rules(request: Any) -> dict[str, Any]:
     return {"categories" if name == "category" else name: value for name, value in given.items() if value is not None}
 
 
-class Recommend(NamedTuple):
+@dataclass(frozen=True)
+class Recommend:
     engine: Engine
     k: int
     exclude: Mode
@@ -38,14 +40,13 @@ class Recommend(NamedTuple):
 
     def __call__(self, sessions: list[Session]) -> list[Reply]:
         model, rules = self.engine.live.model, _within_servers(self.engine, msgspec.json.decode(self.rules))
-        answers = model.recommend_batch(
-            list(map(_ids, sessions)), self.k, exclude=() if self.exclude == "none" else self.exclude, rules=rules
-        )
+        answers = model.recommend_batch(sessions, self.k, exclude=self.exclude, rules=rules, goal=self.goal)
         self.engine.metrics.count_answers(answers, self.k, model.version)
-        return [_reply(answer, model.version) | {"fallback": getattr(answer, "fallback", False)} for answer in answers]
+        return [_reply(answer, model.version) | {"fallback": answer.fallback} for answer in answers]
 
 
-class Store(NamedTuple):
+@dataclass(frozen=True)
+class Store:
     """Several requests' events share a transaction, which costs far more than an event does."""
 
     engine: Engine
@@ -62,8 +63,9 @@ class Store(NamedTuple):
 
 
 def rank(engine: Engine, session: Session, request: RankRequest) -> Reply:
-    model = engine.live.model
-    return _reply(model.rank(_ids(session), request.candidates), model.version)
+    model, rules = engine.live.model, _within_servers(engine, own_rules(request))
+    answer = model.rank(session, request.candidates, rules=rules, goal=request.goal or engine.live.goal)
+    return _reply(answer, model.version)
 
 
 def similar(engine: Engine, request: SimilarRequest) -> Reply:
@@ -80,7 +82,3 @@ def _within_servers(engine: Engine, own: dict[str, Any]) -> Rules | None:
 
 def _reply(answer: list[tuple[str, float]], model: str) -> Reply:
     return {"recommendations": list(starmap(Scored, answer)), "model": model}
-
-
-def _ids(session: Session) -> list[str]:
-    return [click if isinstance(click, str) else click.item_id for click in session]

@@ -27,7 +27,7 @@ class Answered(NamedTuple):
         encoded = []
         for (event, session, _, _), answer in zip(self.questions, self.answers, strict=True):
             scored, source = list(starmap(messages.Scored, answer)), event.source if with_source else None
-            fallback = getattr(answer, "fallback", False)
+            fallback = answer.fallback
             message = messages.Answer(event.session, session[-1].item_id, scored, self.model, fallback, source)
             encoded.append((event.session, _encode(message)))
         return encoded

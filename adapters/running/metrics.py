@@ -58,7 +58,7 @@ class Metrics:
 
     def count_answers(self, answers: Sequence[Answer], k: int, model: str) -> None:
         self._answers.labels(model).inc(len(answers))
-        self._fallbacks.labels(model).inc(sum(getattr(answer, "fallback", False) for answer in answers))
+        self._fallbacks.labels(model).inc(sum(answer.fallback for answer in answers))
         self._short.labels(model).inc(sum(len(answer) < k for answer in answers))
 
     def count_waits(self, record_times: Sequence[float]) -> None:

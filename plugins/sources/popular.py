@@ -15,8 +15,7 @@ class Popular(Source, Feature):
     )
 
     def prepare(self, catalogue: Catalogue) -> None:
-        new = catalogue.trained + np.flatnonzero(catalogue.offered[catalogue.trained :])
-        self._order = np.append(np.argsort(-catalogue.popularity, kind="stable"), new).astype(np.int32)
+        self._order = catalogue.by_popularity
 
     def propose(self, batch: Batch, search: Search) -> Ints:
         short = np.count_nonzero(search.found != NO_ROW, axis=1) < search.count

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -52,6 +53,12 @@ class Catalogue:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def by_popularity(self) -> Ints:
+        """The offered rows, those that the most training sessions clicked first."""
+        new = self.trained + np.flatnonzero(self.offered[self.trained :])
+        return np.append(np.argsort(-self.popularity, kind="stable"), new).astype(np.int32)
 
     def add(self, item: str) -> int:
         row = self.rows.setdefault(item, len(self.ids))

@@ -1,5 +1,6 @@
 """Why an item was recommended: how far its log-odds fall when one kind of evidence for it is made ordinary."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,14 @@ def explained(
     included = np.array([sorted(pipeline.catalogue.known(items))], np.int32)
     shortlist = pipeline.shortlist(batch, answers.depth(pipeline, k + len(banned[0])), allowed, included)
     listed = batch.ids(shortlist.rows[shortlist.rows != NO_ROW].tolist())
-    return [(item, score, _reasons(pipeline, batch, shortlist, listed.index(item))) for item, score in answer]
+    factors = rules.factors(pipeline.catalogue) if rules else None
+
+    def reasons(candidate: int) -> list[Reason]:
+        factor = 1.0 if factors is None else float(batch.lookup(factors, shortlist.rows[0, [candidate]], 1.0)[0])
+        boost = [Reason("boosted by a rule", round(math.log(factor), 2))] if factor > 1 else []
+        return sorted(boost + _reasons(pipeline, batch, shortlist, candidate), key=lambda reason: -reason.weight)
+
+    return [(item, score, reasons(listed.index(item))) for item, score in answer]
 
 
 def _reasons(pipeline: Pipeline, batch: Batch, shortlist: Shortlist, candidate: int) -> list[Reason]:

@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from recokit.data.attributes.values import as_numbers
 from recokit.data.catalogue import Catalogue
 from recokit.data.ids import label
 from recokit.data.items import ItemTable, members_of
-from recokit.data.logs.descriptions import typed
 from recokit.data.logs.id_columns import as_text
 from recokit.data.names import listing, plain, usual
 from recokit.errors import RecokitError
+from recokit.ranking.caps import NO_VALUE
 from recokit.support.arrays import Floats, Ints
 
-NO_VALUE = -1
 _PRICE_NAMES = ("price", "itemprice", "unitprice", "productprice", "saleprice")
 _CHOICES_SHOWN = 8
 
@@ -27,8 +27,9 @@ class Facets:
     """Each is worked out on first use and kept. An item table's column goes before the model's of the same name."""
 
     def __init__(self, catalogue: Catalogue, table: ItemTable | None) -> None:
-        self._catalogue, self._table, self._of_model = proxy(catalogue), table, getattr(catalogue, "attributes", None)
-        self._frames = [frame for frame in (table and table.attributes, self._of_model) if frame is not None]
+        self._catalogue, self._table = proxy(catalogue), table
+        frames = (None if table is None else table.attributes, catalogue.attributes)
+        self._frames = [frame for frame in frames if frame is not None]
         self._columns: dict[tuple[str, str], _Column] = {}
         self._category_rows: dict[str, tuple[Ints, int]] = {}  # (the rows, the catalogue's length then)
 
@@ -37,11 +38,7 @@ class Facets:
         """Shared, so that rules which are made for one request do not read the attributes again."""
         kept = _KEPT.setdefault(catalogue, {})
         facets = kept.get(table is None)
-        if (
-            facets is None
-            or facets._table is not table
-            or facets._of_model is not getattr(catalogue, "attributes", None)
-        ):
+        if facets is None or facets._table is not table:
             facets = kept[table is None] = cls(catalogue, table)
         return facets
 
@@ -112,10 +109,10 @@ class _Column:
 
     @classmethod
     def of_numbers(cls, ids: pl.Series, values: pl.Series) -> "_Column":
-        numbers = typed(values.cast(pl.String)).cast(pl.Float64, strict=False)
-        if not numbers.count():
+        numbers = as_numbers(values)
+        if np.isnan(numbers).all():
             raise RecokitError(f"the attribute {values.name!r} holds no numbers: write prices such as 12.50")
-        return cls(ids, numbers.fill_null(np.nan).to_list(), np.float64(np.nan), {})
+        return cls(ids, numbers.tolist(), np.float64(np.nan), {})
 
     def by_row(self, catalogue: Catalogue) -> NDArray[Any]:
         if added := [self._value(item, self._missing) for item in catalogue.ids[len(self._by_row) :]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -12,7 +12,8 @@ from recokit.data.catalogue import Catalogue
 from recokit.data.ids import as_id, label, spellings
 from recokit.data.sessions import ItemId
 from recokit.errors import RecokitError
-from recokit.support.arrays import Floats, Ints, Mask
+from recokit.ranking.caps import Caps
+from recokit.support.arrays import Floats, Mask
 
 if TYPE_CHECKING:
     from recokit.data.items import ItemTable
@@ -64,7 +65,8 @@ class Rules:
         self._within = within
         self._table: ItemTable | None = within._table if table is None and within else table
         self._members = [*map(self._table.members, self.categories)] if self._table and self._table.categories else []
-        self._masks: WeakKeyDictionary[Catalogue, tuple[Mask, Facets | None]] = WeakKeyDictionary()
+        self._masks: WeakKeyDictionary[Catalogue, Mask] = WeakKeyDictionary()
+        self._factors: WeakKeyDictionary[Catalogue, Floats] = WeakKeyDictionary()
 
     def permits(self, item: str) -> bool:
         """By the lists and the table's categories. Prices and the model's own categories need `mask`."""
@@ -74,11 +76,16 @@ class Rules:
             and (self._within is None or self._within.permits(item))
         )
 
+    def permits_unknown(self, item: str) -> bool:
+        """For a session's own id that the model lacks. No rule on attributes can vouch for it."""
+        if self.categories or self._prices or self._max_per:
+            return False
+        return self._lists_permit(item) and (self._within is None or self._within.permits_unknown(item))
+
     def mask(self, catalogue: Catalogue) -> Mask:
         """[items], true where the row qualifies. Do not change it."""
-        facets = self._facets(catalogue) if self._reads_attributes else None
-        mask, made_from = self._masks.get(catalogue, (None, None))
-        if mask is None or made_from is not facets:
+        mask = self._masks.get(catalogue)
+        if mask is None:
             mask = np.full(len(catalogue), self.allow is None)
             for items, verdict in ((self.allow or (), True), (self.block, False)):
                 mask[list(catalogue.known(items))] = verdict
@@ -86,39 +93,47 @@ class Rules:
             mask = np.append(mask, [self._lists_permit(item) for item in catalogue.ids[len(mask) :]])
         else:
             return mask
-        if facets and self.categories:
+        if self.categories:
             members = np.zeros_like(mask)
             for category in self.categories:
-                members[facets.rows_in(category)] = True
+                members[self._facets(catalogue).rows_in(category)] = True
             mask &= members
-        if facets and self._prices:
-            prices, (lowest, highest) = facets.prices(), self._prices
+        if self._prices:
+            prices, (lowest, highest) = self._facets(catalogue).prices(), self._prices
             mask &= (prices >= lowest) & (prices <= highest)
         if self._within:
             mask &= self._within.mask(catalogue)
-        self._masks[catalogue] = mask, facets
+        self._masks[catalogue] = mask
         return mask
 
-    def caps(self, catalogue: Catalogue) -> list[tuple[Ints, int]]:
-        """For each capped attribute: ([items] a code for each row's value, the most items of one value)."""
-        own = [(self._facets(catalogue).values(attribute)[0], most) for attribute, most in self._max_per.items()]
-        return own + self._within.caps(catalogue) if self._within else own
+    def caps(self, catalogue: Catalogue) -> Caps | None:
+        if not (max_per := self._all_caps()):
+            return None
+        codes = np.stack([self._facets(catalogue).values(attribute)[0] for attribute in max_per])
+        return Caps(codes, np.array([min(most, len(catalogue)) for most in max_per.values()], np.int64))
 
     def factors(self, catalogue: Catalogue) -> Floats | None:
-        """[items], what each row's score is multiplied by. None without a boost."""
-        factors = self._within.factors(catalogue) if self._within else None
+        """[items], what each row's score is multiplied by, or None without a boost. Do not change it."""
+        outer = self._within.factors(catalogue) if self._within else None
         if not (self._item_boosts or self._value_boosts):
+            return outer
+        if len(factors := self._factors.get(catalogue, np.ones(0))) == len(catalogue):
             return factors
-        factors = np.ones(len(catalogue)) if factors is None else factors
+        factors = np.ones(len(catalogue)) if outer is None else outer.copy()
         for item, factor in self._item_boosts.items():
-            factors[list(catalogue.known([item]) or catalogue.known([as_id(item)]))] *= factor
+            factors[list(catalogue.known([as_id(item, catalogue.rows)]))] *= factor
         for attribute, boosts in self._value_boosts.items():
             codes, code_of = self._facets(catalogue).values(attribute)
             by_code = np.ones(len(code_of) + 1)  # NO_VALUE picks the last place
             for value in boosts.keys() & code_of.keys():
                 by_code[code_of[value]] = boosts[value]
             factors *= by_code[codes]
+        self._factors[catalogue] = factors.clip(1 / MAX_BOOST, MAX_BOOST, out=factors)
         return factors
+
+    def _all_caps(self) -> dict[str, int]:
+        outer = self._within._all_caps() if self._within else {}
+        return outer | {name: min(most, outer.get(name, most)) for name, most in self._max_per.items()}
 
     def _facets(self, catalogue: Catalogue) -> "Facets":
         from recokit.ranking.facets import Facets  # it needs Polars, which a plain answer does not wait for
@@ -128,13 +143,9 @@ class Rules:
     def _lists_permit(self, item: str) -> bool:
         return item not in self.block and (self.allow is None or item in self.allow)
 
-    @property
-    def _reads_attributes(self) -> bool:
-        return bool(self.categories or self._prices or (self._within and self._within._reads_attributes))
-
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+    return isinstance(value, Real) and not isinstance(value, bool) and value == value  # NaN is not
 
 
 def _checked_prices(lowest: float | None, highest: float | None) -> tuple[float, float] | None:
@@ -148,7 +159,7 @@ def _checked_prices(lowest: float | None, highest: float | None) -> tuple[float,
 
 def _checked_caps(max_per: Mapping[str, int] | None) -> dict[str, int]:
     for attribute, most in _entries(max_per, 'max_per must be a mapping, such as {"brand": 2}'):
-        if not (isinstance(attribute, str) and _is_number(most) and isinstance(most, Integral) and most >= 1):
+        if not (isinstance(attribute, str) and _is_number(most) and most >= 1 and most % 1 == 0):
             raise RecokitError(f"max_per cannot be {most!r} for {attribute!r}: give a whole number, 1 or more")
     return dict(max_per or {})
 

@@ -146,10 +146,10 @@ def test_a_request_lifts_the_default_exclusion_but_not_the_servers_own(flag, ask
 
 
 def test_rank_returns_every_candidate_whatever_the_server_blocks(tmp_path):
-    app, body = app_with_table(tmp_path, ITEMS, block=("i2",)), {"items": ["i1"], "candidates": ["?", "i40", "i2"]}
-    plain, boosted = ask(app, ("/rank", body), ("/rank", body | {"boost": {"i40": 1e6}}))
-    assert [item for item, _ in pairs(plain.json())] == ["i2", "i40", "?"]
-    assert [item for item, _ in pairs(boosted.json())] == ["i40", "i2", "?"]
+    app, body = app_with_table(tmp_path, ITEMS, block=("i2",)), {"items": ["i1"], "candidates": ["?", "i9", "i2"]}
+    plain, boosted = ask(app, ("/rank", body), ("/rank", body | {"boost": {"i9": 1e6}}))
+    assert [item for item, _ in pairs(plain.json())] == ["i2", "i9", "?"]
+    assert [item for item, _ in pairs(boosted.json())] == ["i9", "i2", "?"]
 
 
 def test_a_bad_event_stores_none_of_its_request_and_all_of_the_others(app):
