@@ -1,5 +1,6 @@
 """The command line. Each public module here is one command: a function of the module's own name."""
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -9,6 +10,9 @@ import typer
 
 from recokit.cli._console import log_to_console
 from recokit.errors import RecokitError
+
+# Python looks for cycles after every 700 new objects. Importing makes hundreds of thousands, and none is garbage.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Train, evaluate and serve session-based recommenders.",
@@ -37,6 +41,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     log_to_console()
     try:
         app()

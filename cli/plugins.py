@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 def plugins() -> None:
     """List the installed plugins, and every option that --set takes."""
     from recokit.contracts import KINDS, SLOTS
-    from recokit.settings.layers import SECTIONS
+    from recokit.settings.layers import PRESETS, SECTIONS
     from recokit.settings.registry import find, installed
 
     for kind in KINDS:
@@ -24,6 +24,8 @@ def plugins() -> None:
                 continue
             out.print(f"  {name}: " + (inspect.getdoc(plugin) or "").partition("\n")[0])
             _print_options(kind if kind in SLOTS else f"{kind}s.{name}", plugin.config_class())
+    out.print("\n--preset", style="bold")
+    out.print(f"  {', '.join([*PRESETS, *installed('preset')])}")
     out.print("\nThe toolkit's own options", style="bold")
     for section, config in SECTIONS.items():
         _print_options(section, config)

@@ -55,8 +55,9 @@ def recommend(
         recommender.update_items(table)
     options = {"k": k, "exclude": filters.exclude, "rules": filters.rules_from(table), "goal": goal}
     if source and output:
-        from recokit.data.logs import write_recommendations
+        from recokit.data.logs import write_recommendations  # with Polars, which one answer need not wait for
 
+    
         sessions = reader.read(source, recommender.reading)
         _warn_of_unknown(recommender, sessions.item_ids)
         rows = write_recommendations(_answers(recommender, sessions, options), output, output_table)
