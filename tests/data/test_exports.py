@@ -107,6 +107,10 @@ def test_the_date_of_an_item_is_not_the_time_of_its_click(read, column):
     assert list(read(table(f"session,item,{column}", *rows))) == [["b", "a"], ["b"]]
 
 
+def test_a_barcode_is_no_time(read):
+    assert list(read(table("session,item,ean", (1, "a", 1234567890129), (1, "b", 1034567890121)))) == [["a", "b"]]
+
+
 def test_of_several_times_the_finest_is_used_unless_they_disagree(read):
     assert list(
         read(table("session,item,date,hit_ms", (1, "b", "2023-11-14", NOON + 1), (1, "a", "2023-11-14", NOON)))
@@ -133,7 +137,21 @@ def test_a_position_that_could_be_either_is_refused(read):
 
 
 @pytest.mark.parametrize(
-    "cell", ["['A1', 'B2']", '[""A1"",""B2""]', "[A1 B2]", "['A1' 'B2']", "{A1,B2}", "A1,B2", "A1|B2", "A1;B2", "A1 B2"]
+    "cell",
+    [
+        "['A1', 'B2']",
+        '[""A1"",""B2""]',
+        "[A1 B2]",
+        "['A1' 'B2']",
+        "{A1,B2}",
+        "A1,B2",
+        "A1|B2",
+        "A1;B2",
+        "A1, B2",
+        "A1 > B2",
+        "['A1'\n 'B2']",
+        "A1 B2",
+    ],
 )
 def test_a_cell_may_list_the_items(read, cell):
     assert list(read(f'session,items\n1,"{cell}"\n2,"{cell}"\n')) == [["A1", "B2"]] * 2
@@ -162,6 +180,8 @@ def test_a_history_beside_the_next_item_is_joined_when_asked(read):
     with pytest.raises(RecokitError, match="--item-column 'item_id_list:token_seq,item_id:token'"):
         read(log)
     assert list(read(log, item="item_id_list,item_id")) == [["5", "6", "7"], ["8"], ["9", "5"]]
+    with pytest.raises(RecokitError, match="--item-column 'before,item'"):
+        read('session,before,item\n1,"[5, 6]",7\n2,[9],5\n')
     frame = pl.DataFrame({"session": [1], "history": [[5, 6]], "next": [7]})
     assert list(read_sessions(frame, item="history,next")) == [["5", "6", "7"]]
 

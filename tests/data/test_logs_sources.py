@@ -16,6 +16,8 @@ import sqlalchemy as sa
 from recokit import RecokitError, read_sessions
 from recokit.data.sessions import Reading
 
+pytest_plugins = ["serving_fixtures"]
+
 LONG = "1234567890123456789"
 CLICKS = pl.DataFrame(
     {
@@ -159,6 +161,13 @@ def test_a_bad_table_or_query_changes_nothing(database, options, message):
     with pytest.raises(RecokitError, match=message):
         read_sessions(database, **options)
     assert list(read_sessions(database, table="shop clicks")) == SESSIONS
+
+
+def test_a_postgres_url_with_uuids_and_arrays(postgres):
+    url = sa.make_url(postgres.new_database()).set(drivername="postgres").render_as_string(hide_password=False)
+    session = "00000000-0000-0000-0000-000000000007"
+    sessions = read_sessions(url, query=f"select '{session}'::uuid as session_id, array[5, 6] as items")
+    assert (sessions.session_ids.to_list(), list(sessions)) == ([session], [["5", "6"]])
 
 
 def test_a_mistyped_database_is_not_created(tmp_path):

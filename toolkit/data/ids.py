@@ -11,7 +11,7 @@ from uuid import UUID
 from recokit.errors import RecokitError
 
 # What databases, pandas, R, spreadsheets, JavaScript and analytics tools write where there is no value.
-_PLACEHOLDERS = "null|(null)|<null>|none|(none)|nil|n/a|#n/a|(not set)|not set|undefined|unknown"
+_PLACEHOLDERS = "null|(null)|<null>|none|(none)|nil|n/a|#n/a|(not set)|not set|undefined|unknown|#value!|#ref!"
 _EXACT_PLACEHOLDERS = r"|-|NA|<NA>|nan|NaN|NAN|NaT|\N|[object Object]|__HIVE_DEFAULT_PARTITION__"
 
 

@@ -15,14 +15,15 @@ USUAL_NAMES = {
     "item": [
         "item product sku article itemsku productsku",
         "aid asin stockcode productcode itemcode items products itemids productids skus movie track",
+        "nextitem targetitem",
     ],
     "history": ["itemidlist itemlist itemseq itemsequence previtems previousitems history itemhistory histitemid"],
     "time": [
         "timestamp time ts datetime eventtime eventtimestamp eventts clicktime unixtime epoch timestampms timestamputc",
         "createdat occurredat clickedat viewedat eventat",
     ],
-    "day": ["date eventdate"],
-    "position": ["position pos sequence seq step timeframe clickorder", "order"],
+    "day": ["date eventdate", "dt"],
+    "position": ["position pos sequence seq step timeframe clickorder hitnumber sequencenumber eventindex", "order"],
     "event": ["eventtype eventname actiontype behaviortype behaviourtype interactiontype", "event action", "type"],
     "category": [
         "category categories categoryname itemcategory productcategory maincategory",

@@ -8,7 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from recokit.data.logs.descriptions import follows_item, values_of
-from recokit.data.logs.lists import one_item_a_row, separator_in
+from recokit.data.logs.lists import is_bracketed, one_item_a_row, separator_in
 from recokit.data.logs.tables import OTHER, Table
 from recokit.data.logs.time_columns import both_readings
 from recokit.data.names import STANDARD_NAMES, UNUSED, all_usual, listing, named, plain, recognised, spread_over, usual
@@ -21,8 +21,8 @@ _UNIQUE_ID_LENGTH = 16  # a session id this long is no counter, and no time in s
 _TOLERATED_GAPS = 0.05
 _LIKELY_TIMES = (946_684_800 * SECOND, 2_208_988_800 * SECOND)  # from 2000 to 2040
 _READABLE_TIMES = 0.9
-_TIME_WORDS = r"time|stamp|date|epoch|when|(?:^|[\W_])(?:ts|t|dt|at|ms|utc)$"
-_NOT_OF_A_CLICK = r"releas|launch|publish|birth|sign_?up|regist|expir|ship|deliver|modified"
+_TIME_WORDS = r"time|stamp|date|epoch|when|(?:^|[\W_])(?:ts|t|dt|at|on|ms|utc)$"
+_NOT_OF_A_CLICK = r"releas|launch|publish|birth|sign_?up|regist|expir|ship|deliver|modified|^item|^product"
 
 
 @dataclass
@@ -59,8 +59,13 @@ class Layout:
     def item_separator(self) -> str | None:
         if self.reading.item_separator is not None:
             return None if self.reading.item_separator == UNUSED else self.reading.item_separator
-        owners = self._sample[OTHER + next(iter(self._owners.values()))[0]]
-        return separator_in(self._sample["item"], owners, self.table.name, self._items[0])
+        owners = self._sample[self._owner]
+        separator = separator_in(self._sample["item"], owners, self.table.name, self._items[0])
+        if separator is None and not self.is_named("item") and len(owners) > 1 and owners.is_unique().all():
+            for column in self.others:
+                if is_bracketed(self._sample[OTHER + column]) or column.endswith(":token_seq"):
+                    raise self._unused_history(column, self._items[0])
+        return separator
 
     def attributes(self) -> dict[str, str]:
         """{a column that describes the item and not the click: its name as an attribute}"""
@@ -78,12 +83,11 @@ class Layout:
             for column in self._usual_at_all("category") + self._usual_at_all("description")
             if "." not in column or re.search("item|product", plain(column))
         }
-        owner = OTHER + next(iter(self._owners.values()))[0]
         columns = {
             column: column
             for column in self.others
             if column not in of_clicks and plain(column) != "itemid" and not (category and column == "category")
-            if column in certain or follows_item(self._sample, owner, OTHER + column)
+            if column in certain or follows_item(self._sample, self._owner, OTHER + column)
         }
         return columns | dict.fromkeys(category or (), "category")
 
@@ -134,15 +138,23 @@ class Layout:
             + (", or give --column-names if the file has no header" if headerless else "")
         )
 
+    def _unused_history(self, history: str, item: str) -> RecokitError:
+        return RecokitError(
+            f"{self.table.name} seems to list earlier items in {history!r}: give --item-column '{history},{item}' "
+            f"if each row is a whole session, or --item-column {item!r} if not"
+        )
+
+    @property
+    def _owner(self) -> str:
+        """The sample's column that says whose click a row is."""
+        return OTHER + next(iter(self._owners.values()))[0]
+
     @cached_property
     def _items(self) -> list[str]:
         if (found := self._named("item")) is None:
             found, earlier = self._only("item", usual(self._free, "item")), usual(self._free, "history")
             if found and earlier:
-                raise RecokitError(
-                    f"{self.table.name} lists earlier items in {earlier[0]!r}: give --item-column "
-                    f"'{earlier[0]},{found[0]}' if each row is a whole session, or --item-column {found[0]!r} if not"
-                )
+                raise self._unused_history(earlier[0], found[0])
             found = found or self._only("item", earlier)
         if not found:
             raise self._missing("item", "--item-column")
@@ -211,20 +223,21 @@ class Layout:
 
     def _holds_times(self, column: str) -> bool:
         """Whether a column of any name evidently holds the times of the clicks, and not of their item or visitor."""
-        owner, key = OTHER + next(iter(self._owners.values()))[0], OTHER + column
-        values, name = self._sample[key].drop_nulls(), column.casefold()
+        key, name = OTHER + column, column.casefold()
+        values = self._sample[key].drop_nulls()
         if len(values) <= len(self._sample) / 2 or column in self._items or plain(column).endswith("id"):
             return False
         if re.search(_NOT_OF_A_CLICK, name):
             return False
-        times = self._times_in(column)
-        is_hinted = re.search(_TIME_WORDS, name) is not None
+        times, is_hinted = self._times_in(column), re.search(_TIME_WORDS, name) is not None
         if times.is_between(*_LIKELY_TIMES).sum() < _READABLE_TIMES * len(values):
             # Such as 14.03.24 10:00. Reading it then stops, and asks for its format.
             return is_hinted and values.str.contains(r"\d[-/. ].*\d:\d\d").all()
-        if not is_hinted and (times % DAY == 0).all():
+        # A barcode can look like an epoch time, but those of one session are years apart.
+        steps = self._sample.with_columns(time=times).select(pl.col("time").sort().diff().over(self._owner))["time"]
+        if not is_hinted and not steps.is_between(1, DAY - 1).any():
             return False
-        for group in ("item", owner):
+        for group in ("item", self._owner):
             pairs = self._sample.select(group, key).drop_nulls()
             if pairs[group].is_duplicated().any() and pairs.n_unique() == pairs[group].n_unique():
                 return False

@@ -7,10 +7,12 @@ from recokit.data.logs.id_columns import as_text
 from recokit.data.names import plain
 from recokit.errors import RecokitError
 
-_BRACKETED = r"^\s*[\[{].*[\]}]\s*$"
+_BRACKETED = r"(?s)^\s*[\[{].*[\]}]\s*$"
 _PLURAL_ENDINGS = ("s", "list", "seq", "sequence", "history")
 # Without brackets, a list must not look like a name: "green tent" and "Tent, green" are one item each.
-_BARE_LISTS = {mark: rf"^[^\s{mark}]+(?:[{mark}][^\s{mark}]+)+$" for mark in ",;|"} | {" ": r"^\S*\d\S*(?: \S*\d\S*)+$"}
+_WORD, _CODE = r"[^\s,;|>]+", r"[^\s,;|>]*\d[^\s,;|>]*"
+_BARE_LISTS = {mark: rf"^(?:{_WORD}(?:[{mark}]{_WORD})+|{_CODE}(?: ?[{mark}] ?{_CODE})+)$" for mark in ",;|>"}
+_BARE_LISTS[" "] = rf"^{_CODE}(?: {_CODE})+$"
 _LISTS_AMONG_CELLS = 0.1  # most sessions and orders have one item
 
 
@@ -44,7 +46,7 @@ def one_item_a_row(batch: pl.DataFrame, separator: str | None = None) -> pl.Data
     """Another list is spread beside the items if it is as long as theirs, and is otherwise joined into one value."""
     items = [name for name in batch.columns if name.split()[0] == "item"]
     if separator is not None:
-        written = [name for name in batch.columns if name in items or _is_bracketed(batch[name])]
+        written = [name for name in batch.columns if name in items or is_bracketed(batch[name])]
         batch = batch.with_columns(_split(batch[name], separator) for name in written)
     if len(items) > 1:
         parts = [_as_lists(batch[name]).fill_null([]) for name in items]
@@ -85,7 +87,7 @@ def _as_lists(values: pl.Series) -> pl.Series:
     return as_text(values).reshape((-1, 1)).cast(pl.List(pl.String))
 
 
-def _is_bracketed(values: pl.Series) -> bool:
+def is_bracketed(values: pl.Series) -> bool:
     return values.dtype == pl.String and bool(values.count()) and values.str.contains(_BRACKETED).all()
 
 
