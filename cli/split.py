@@ -27,8 +27,8 @@ def split(
     reader: LogReader,
 ) -> None:
     """Cut a click log into a training and a test file."""
-    from recokit.data.logs.reading import read_log, record_beside
-    from recokit.data.logs.sources import READING_SUFFIX
+    from recokit.data.logs.origin import Origin
+    from recokit.data.logs.reading import read_log
     from recokit.data.logs.splits import PROTOCOLS, as_rows, split_by_protocol, split_by_time, split_last
     from recokit.data.logs.writing import write_table
 
@@ -59,8 +59,7 @@ def split(
         for path, clicks in zip(paths, parts, strict=True):
             rows, columns = as_rows(clicks, log)
             write_table(rows, drafts.enter_context(replacing(path)))
-            note = drafts.enter_context(replacing(path.with_name(path.name + READING_SUFFIX)))
-            record_beside(note, log.sessions.reading, columns)
+            Origin(log.sessions.reading, columns).write(drafts.enter_context(replacing(Origin.path_beside(path))))
     counts = [(len(clicks), clicks["session"].n_unique(), clicks["item"].n_unique()) for clicks in parts]
     examples = [events - sessions for events, sessions, _ in counts]
     if last:

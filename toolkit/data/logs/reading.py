@@ -1,12 +1,10 @@
 """From a click log to Sessions."""
 
-import json
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,8 @@ from recokit.data.logs.delimited import Header
 from recokit.data.logs.events import Events, read_events
 from recokit.data.logs.numbering import by_first_appearance
 from recokit.data.logs.ordering import click_order, oldest_first
-from recokit.data.logs.sources import READING_SUFFIX, Source, is_database
+from recokit.data.logs.origin import Origin
+from recokit.data.logs.sources import Source, is_database
 from recokit.data.logs.tables import OTHER
 from recokit.data.names import UNUSED, listing
 from recokit.data.pauses import with_pauses
@@ -105,20 +104,25 @@ def read_log(
         "missing_ids": _texts(missing_ids),
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    before_split, own_columns = (
-        _recorded_beside(source) if flags.keys().isdisjoint(("session", "visitor")) else (None, {})
-    )
-    known = reading or before_split
-    start = replace(known or Reading(None), **given)
+    origin = None if session or visitor else Origin.of(source)
+    known = reading or (origin.reading if origin else None)
+    start = replace(known or Reading(idle_minutes=None), **given)
 
-    header_names = Header(header, start.column_names, [*flags.values(), *start.columns.values()])
-    reading_here = replace(start, item_separator=item_separator or UNUSED) if before_split else start
-    events = read_events(
-        Source(source, encoding, table, query, header_names), own_columns | flags, reading_here, keep_others
+    data = Source(
+        source, encoding, table, query, Header(header, start.column_names, [*flags.values(), *start.columns.values()])
     )
+    if origin:  # its own columns and ids are plain, and say nothing of the log that it came from
+        plain = replace(start, item_separator=item_separator or UNUSED)
+        events = replace(read_events(data, origin.columns | flags, plain, keep_others), reading=start)
+    else:
+        events = read_events(data, flags, start, keep_others)
     if asked and "event" not in events.rows:
         raise RecokitError("--event-type needs a column of event types: name it with --event-column")
-    rows, found = events.rows, start if before_split else events.reading
+    return _in_sessions(events, keep_others, finds_idle_rule=known is None)
+
+
+def _in_sessions(events: Events, keep_others: bool, finds_idle_rule: bool) -> Log:
+    rows, found = events.rows, events.reading
     if found.event_types and "event" in rows:
         rows, selected = _select(events, found.event_types)
         found = replace(
@@ -131,7 +135,7 @@ def read_log(
     clicks = rows.drop("session", "visitor", "position", strict=False)[order]
     items, used = by_first_appearance(clicks["item"].to_numpy(), len(events.texts["item"]))
     times = _seconds(clicks["time"]) if "time" in rows else None
-    if known is None and found.idle_minutes is None:
+    if finds_idle_rule and found.idle_minutes is None:
         found = with_pauses(replace(found, idle_minutes=IDLE_MINUTES), times, offsets)
     types, codes = _event_types(clicks["event"], events.texts["event"]) if "event" in rows else ((), None)
     sessions = Sessions(
@@ -156,25 +160,6 @@ def read_log(
 
 def _texts(values: Iterable[object] | None) -> tuple[str, ...] | None:
     return tuple(as_ids([values] if isinstance(values, str) else values or (), "that option")) or None
-
-
-def record_beside(path: Path, reading: Reading, columns: Mapping[str, str]) -> None:
-    """Writes how a log was read, and what the `columns` are called in the file that was made from it."""
-    path.write_text(json.dumps({"columns": columns, "reading": reading.as_json()}, indent=1), encoding="utf-8")
-
-
-def _recorded_beside(source: Any) -> tuple[Reading | None, dict[str, str]]:
-    if not isinstance(source, str | os.PathLike) or is_database(source):
-        return None, {}
-    path = Path(f"{os.fspath(source)}{READING_SUFFIX}").expanduser()
-    if not path.is_file():
-        return None, {}
-    log.info(f"{path} says how to read this log")
-    try:
-        recorded = json.loads(path.read_bytes())
-        return Reading.from_json(recorded["reading"]), dict(recorded["columns"])
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise RecokitError(f"{path} is damaged: delete it, or run recokit split again") from None
 
 
 def _as_read(sessions: Sessions, reading: Reading) -> Sessions:
