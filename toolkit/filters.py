@@ -38,9 +38,11 @@ class Filters:
 
     def table(self) -> "ItemTable | None":
         """The item table, read afresh."""
-        from recokit.data.items import read_items
+        if self.items is None:
+            return None
+        from recokit.data.items import read_items  # Polars is slow to import
 
-        return None if self.items is None else read_items(self.items, table=self.items_table)
+        return read_items(self.items, table=self.items_table)
 
     def rules_from(self, table: "ItemTable | None") -> "Rules | None":
         from recokit.ranking.rules import Rules

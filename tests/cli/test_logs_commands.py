@@ -189,3 +189,11 @@ def test_the_diginetica_protocol_on_the_published_sample(tmp_path):
     run("split", raw, "--protocol", "diginetica", "--out", tmp_path)
     train, test = read_sessions(tmp_path / "train.csv"), read_sessions(tmp_path / "test.csv")
     assert (train.examples, test.examples, len(train.item_ids)) == (1205, 99, 309)
+
+
+def test_recommending_for_some_ids_loads_no_reader_of_tables():
+    model = Path(__file__).parents[1] / "formats" / "1"
+    command = [sys.executable, "-X", "importtime", "-m", "recokit.cli", "recommend", model, "green tent"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "recokit.data.sessions" in imports
+    assert "polars" not in imports
