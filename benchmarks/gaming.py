@@ -17,7 +17,7 @@ from recokit.adapters.engine import BATCH_RECORDS, Engine
 from recokit.adapters.state.store import State
 
 REPLAYED, WATCHED = 6000, 1000  # clicks before and after the attack
-FORGED_SESSIONS = (1, 2, 5, 20, 100, 1000)
+FORGED_SESSIONS = (0, 1, 2, 5, 20, 100, 1000)
 
 
 def clicks_in_order(log: recokit.Sessions) -> list[dict]:
@@ -39,8 +39,8 @@ def attack(model: recokit.Recommender, clicks: list[dict], bait: str, pushed: st
     now = {"timestamp": clicks[REPLAYED - 1]["timestamp"]}
     post([{"session_id": f"forged{n}", "item_id": item, **now} for n in range(sessions) for item in (bait, pushed)])
     (page,) = post([{"session_id": "visitor", "item_id": bait, **now}])
-    shown = np.mean([pushed in answer for answer in post(clicks[REPLAYED:])])
-    return {"rank_on_the_page": page.index(pushed) + 1 if pushed in page else None, "percent_of_answers": 100 * shown}
+    shown = 100 * sum(pushed in answer for answer in post(clicks[REPLAYED:])) / WATCHED
+    return {"rank_on_the_page": page.index(pushed) + 1 if pushed in page else None, "percent_of_answers": shown}
 
 
 def measure(model: recokit.Recommender, log: recokit.Sessions) -> dict[str, dict]:

@@ -17,7 +17,7 @@ from recokit.recommender import Recommender
 log = logging.getLogger("recokit")
 
 CHUNK_CLICKS = 2000  # few enough that answers get their turn between two chunks
-START_CLICKS = 250_000  # the most that is learned before the first answer: a second or two
+START_CLICKS = 200_000  # the most that is learned before the first answer, which takes a few seconds
 FOLLOW_RATE = 40_000  # clicks a second that a process learns from the others, with most of its time left to answer
 RATE_SECONDS = 2.0
 
