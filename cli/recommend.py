@@ -57,7 +57,6 @@ def recommend(
     if source and output:
         from recokit.data.logs import write_recommendations  # with Polars, which one answer need not wait for
 
-    
         sessions = reader.read(source, recommender.reading)
         _warn_of_unknown(recommender, sessions.item_ids)
         rows = write_recommendations(_answers(recommender, sessions, options), output, output_table)

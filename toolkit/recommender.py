@@ -65,6 +65,8 @@ class Recommender:
         self._trained: Trained | None = None
         self._learner: Learner | None = None  # once it has learned live
         self._lock = RLock()
+        self._saved_as: dict[Path, str] = {}  # in each folder, the version that this model is or went on from
+        self._is_warm_start = False
         self.version = "unsaved"
 
     @classmethod
@@ -363,8 +365,7 @@ class Recommender:
     def _become(self, trained: Trained, version: str = "unsaved") -> Self:
         self._trained, self._learner, self.version = trained, None, version
         self._recipe, self._lock = trained.pipeline.recipe, RLock()
-        self._saved_as: dict[Path, str] = {}  # in each folder, the version that this model is or went on from
-        self._is_warm_start = False
+        self._saved_as, self._is_warm_start = {}, False
         return self
 
     def _clicks(self, session: Iterable[Event], argument: str) -> list[Click]:

@@ -19,7 +19,9 @@ def test_a_new_item_lands_beside_its_twin_however_training_has_turned_the_vector
     rng = np.random.default_rng(0)
     known = dict(zip(map(str, range(200)), rng.standard_normal((200, size)), strict=True))
     embedder = vectors_file(tmp_path / "vectors.parquet", known | {"twin": known["7"]})
-    trained = embedder.embed(recokit.Sessions.from_lists([list(known)]), 16, 0) @ np.linalg.qr(rng.normal(size=(16, 16)))[0]
+    trained = (
+        embedder.embed(recokit.Sessions.from_lists([list(known)]), 16, 0) @ np.linalg.qr(rng.normal(size=(16, 16)))[0]
+    )
     guesses = rng.standard_normal((2, 16))
     unlisted, twin = embedder.embed_later([*known, "unlisted", "twin"], trained, guesses)
     assert (unlisted == guesses[0]).all()
