@@ -26,6 +26,14 @@ def model_folder(shop, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def described_folder(shop, tmp_path_factory):
+    """The same, trained with the shop's item table."""
+    folder = tmp_path_factory.mktemp("described") / "model"
+    recokit.Recommender(**QUICK).fit(shop, items=recokit.demo_items()).save(folder)
+    return folder
+
+
 @pytest.fixture
 def model(model_folder):
     return recokit.load(model_folder)

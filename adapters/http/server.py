@@ -105,6 +105,7 @@ def configured(app: FastAPI) -> uvicorn.Config:
         app,
         http=Connection,
         ws="none",
+        log_config=None,  # or it would replace the logging of the program that calls us
         log_level="error",  # its warnings are of clients' mistakes, one line for each
         access_log=False,
         proxy_headers=False,

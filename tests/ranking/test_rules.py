@@ -17,14 +17,9 @@ TABLE = recokit.demo_items()
 FACTS = {row["item_id"]: row for row in TABLE.iter_rows(named=True)}
 
 
-@pytest.fixture(scope="module")
-def model_folder(shop, tmp_path_factory):
-    folder, small = (
-        tmp_path_factory.mktemp("described") / "model",
-        {"network": {"width": 32}, "training": {"epochs": 2}},
-    )
-    recokit.Recommender(**small).fit(shop, items=TABLE).save(folder)
-    return folder
+@pytest.fixture
+def model(described_folder):
+    return recokit.load(described_folder)
 
 
 def ids(answer):
@@ -171,12 +166,12 @@ def test_a_rule_that_cannot_work_is_an_error(model, options, message):
         model.recommend(["red tent"], rules=Rules(**options))
 
 
-def test_the_command_line_gives_pythons_answer(model, model_folder, run):
+def test_the_command_line_gives_pythons_answer(model, described_folder, run):
     event = {"item_id": "red tent", "event_type": "cart", "timestamp": 1_700_000_000}
     flags = ["--max-per", "category=3", "--max-price", 90, "--boost", "blue mug=9", "--boost", "brand=Red Label=2"]
-    printed = run("recommend", model_folder, "pink tent", json.dumps(event), "--json", *flags)
+    printed = run("recommend", described_folder, "pink tent", json.dumps(event), "--json", *flags)
     rules = Rules(max_per={"category": 3}, max_price=90, boost={"blue mug": 9, "brand": {"Red Label": 2}})
     answer = [(row["item_id"], row["score"]) for row in json.loads(printed)]
     assert answer == model.recommend(["pink tent", event], rules=rules)
     with pytest.raises(RecokitError, match="write it like --max-per brand=2"):
-        run("recommend", model_folder, "--max-per", "brand")
+        run("recommend", described_folder, "--max-per", "brand")

@@ -51,10 +51,10 @@ class Server:
 
 
 @pytest.fixture
-def server(monkeypatch, capfd):
+def server(monkeypatch, caplog):
     with ExitStack() as stack:
         yield Server(stack, monkeypatch)
-    assert "Traceback" not in capfd.readouterr().err
+    assert not caplog.get_records("call")
 
 
 def post(body, path="/recommend"):

@@ -22,6 +22,7 @@ pytest_plugins = ["serving_fixtures"]
 pytestmark = pytest.mark.slow
 
 EVEN = ITEMS[::2]
+TABLE = pl.DataFrame({"item_id": ITEMS, "category": ["even", "odd"] * 30, "price": range(60)})
 
 
 def stream_into(url, model, folder, **options):
@@ -31,7 +32,8 @@ def stream_into(url, model, folder, **options):
 
 
 def expected(model, session, k=20, exclude="current", block=(), **rules):
-    return model.recommend(session, k, exclude=exclude, rules=recokit.Rules(["i4", *block], **rules))
+    rules = recokit.read_items(TABLE).rules(block=["i4", *block], **rules)
+    return model.recommend(session, k, exclude=exclude, rules=rules)
 
 
 @pytest.fixture(scope="module")
@@ -40,11 +42,8 @@ def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     model, url = small_model(), f"sqlite:///{folder}/state.db"
     model.save(folder / "model")
-    rows = [f"{item},{'even' if item in EVEN else 'odd'},{price}" for price, item in enumerate(ITEMS)]
-    (folder / "items.csv").write_text("\n".join(["item_id,category,price", *rows]))
+    TABLE.write_csv(folder / "items.csv")
     stream_into(url, model, folder)
-    model = recokit.load(folder / "model")
-    model.update_items(recokit.read_items(folder / "items.csv"))
     arguments = ["serve", "model", "--port", 0, "--block", "i4", "--items", "items.csv", "--state", url, "--no-learn"]
     process = Process(["-m", "recokit.cli", *arguments], folder / "log")
     try:
@@ -202,11 +201,10 @@ def test_servers_that_share_a_state_learn_each_others_events_unless_frozen(knn, 
     assert offered_after(frozen, "i1") == before
 
 
-def test_a_catalogue_keeps_unlisted_ids_out_and_its_new_products_work_at_once(model, spawn, tmp_path):
-    model.save(tmp_path / "model")
+def test_a_catalogue_keeps_unlisted_ids_out_and_its_new_products_work_at_once(described_folder, spawn, tmp_path):
     items = recokit.demo_items()
     items.write_csv(tmp_path / "items.csv")
-    process = spawn("serve", "model", "--port", 0, "--items", "items.csv")
+    process = spawn("serve", described_folder, "--port", 0, "--items", "items.csv")
     teach(process, "red tent", "gold tent")
     assert "gold tent" not in offered_after(process, "red tent")
     tent = items.filter(item_id="red tent")
