@@ -35,7 +35,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     out.print(table)
 
 
-def print_accuracy(results: Mapping[str, Mapping[str, Any]], k: int) -> None:
-    names = [f"{metric}@{k}" for metric in ("P", "MRR", "NDCG")]
+def print_accuracy(results: Mapping[str, Mapping[str, Any]]) -> None:
+    names = [name for name in next(iter(results.values())) if "@" in name]
     rows = [[label, f"{row['examples']:,}", *(f"{row[name]:.2f}" for name in names)] for label, row in results.items()]
     print_table(["", "examples", *names], rows)

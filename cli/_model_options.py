@@ -26,7 +26,7 @@ def _layers(
     sources: Annotated[list[str] | None, _flag("--source", "NAME", "One more source of candidates.")] = None,
     features: Annotated[list[str] | None, _flag("--feature", "NAME", "One more feature for the reranker.")] = None,
     preset: Annotated[
-        str | None, _flag("--preset", "NAME", "paper, best, fpmc, or a baseline: popularity, item-knn, session-knn.")
+        str | None, _flag("--preset", "NAME", "paper, best, fpmc, or a baseline such as recently-viewed.")
     ] = None,
     config: Annotated[Path | None, _flag("--config", "FILE.toml", "Settings, such as `recokit tune` writes.")] = None,
     assignments: Annotated[

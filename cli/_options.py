@@ -15,7 +15,23 @@ LogOrDemo = Annotated[
 ]
 Model = Annotated[str, typer.Argument(help="A model folder.", show_default=False)]
 K = Annotated[int, typer.Option("-k", min=1, help="Items in an answer.")]
+Ks = Annotated[
+    list[str] | None, typer.Option("-k", metavar="N", help="Items in an answer, or several: 5,10,20. Default: 20.")
+]
+Replay = Annotated[bool, typer.Option("--replay", help="Learn each click once it is predicted, as `serve` does.")]
+Last = Annotated[bool, typer.Option("--last", help="Score only each session's last click: leave-one-out.")]
+Items = Annotated[
+    str | None, typer.Option(metavar="FILE|URL", help="An item table: its columns describe the items, new ones too.")
+]
+ItemsTable = Annotated[str | None, typer.Option(metavar="NAME", help="The table, if --items is a database.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def parse_ks(flags: list[str] | None) -> list[int]:
+    try:
+        return [int(number) for flag in flags or () for number in flag.split(",")]
+    except ValueError:
+        raise typer.BadParameter("give whole numbers, such as 20 or 5,10,20", param_hint="-k") from None
 
 
 def flag_group(parameter: str, build: Callable[..., Any]) -> Callable[[Command], Command]:

@@ -5,7 +5,7 @@ import typer
 
 from recokit.cli._console import out, print_accuracy
 from recokit.cli._log_options import LogReader, with_log_options
-from recokit.cli._options import Json, K, Log, Model
+from recokit.cli._options import Json, Ks, Last, Log, Model, Replay, parse_ks
 from recokit.cli._rule_options import with_rule_options
 from recokit.filters import Filters
 
@@ -15,12 +15,14 @@ from recokit.filters import Filters
 def evaluate(
     model: Model,
     test: Log,
-    k: K = 20,
-    replay: Annotated[
-        bool, typer.Option("--replay", help="Learn each click once it is predicted, as `stream` and `serve` do.")
-    ] = False,
+    k: Ks = None,
+    replay: Replay = False,
     goal: Annotated[
         str | None, typer.Option(metavar="TYPE", help="Measure the ranking by this goal, on what sessions go on to do.")
+    ] = None,
+    last: Last = False,
+    baseline: Annotated[
+        bool | None, typer.Option(help="Also measure the strongest simple baseline. Default: yes, but not in --json.")
     ] = None,
     as_json: Json = False,
     *,
@@ -30,12 +32,28 @@ def evaluate(
     """Measure how often a model's answer holds the next click."""
     from recokit import load
 
-    rules, recommender = filters.rules(), load(model)
-    sessions = reader.read(test, recommender.reading)
-    result = recommender.evaluate(sessions, k, replay=replay, exclude=filters.exclude, rules=rules, goal=goal)
+    ks, table, recommender = parse_ks(k) or 20, filters.table(), load(model)
+    if table is not None:
+        table.check(recommender)
+        recommender.update_items(table)
+    result = recommender.evaluate(
+        reader.read(test, recommender.reading),
+        ks,
+        replay=replay,
+        exclude=filters.exclude,
+        rules=filters.rules_from(table),
+        goal=goal,
+        last=last,
+        baseline=not as_json if baseline is None else baseline,
+    )
     if as_json:
         print(json.dumps(result))
         return
-    print_accuracy({"replay (learning from each click)" if replay else "frozen": result}, k)
+    rows = {"model, replay (learning from each click)" if replay else "model, frozen": result}
+    if "without_goal" in result:
+        rows["model, ranking by the next click"] = result["without_goal"]
+    if "baseline" in result:
+        rows[f"baseline {result['baseline']['name']}"] = result["baseline"]
+    print_accuracy(rows)
     if result["unseen_targets"]:
-        out.print(f"{result['unseen_targets']:,} of the next clicks are on items that training never saw; they count.")
+        out.print(f"{result['unseen_targets']:,} of the targets are items that the model does not know; they count.")

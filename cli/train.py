@@ -8,7 +8,7 @@ import typer
 from recokit.cli._console import out, print_accuracy, print_table
 from recokit.cli._log_options import LogReader, with_log_options
 from recokit.cli._model_options import Layers, with_model_options
-from recokit.cli._options import LogOrDemo
+from recokit.cli._options import Items, ItemsTable, LogOrDemo
 from recokit.errors import RecokitError
 
 if TYPE_CHECKING:
@@ -26,13 +26,8 @@ def train(
         Path | None, typer.Option("--out", help="The model folder. Default: model, demo-model or the one in --from.")
     ] = None,
     test: Annotated[str | None, typer.Option(help="A later log to evaluate the finished model on.")] = None,
-    items: Annotated[
-        str | None,
-        typer.Option(metavar="FILE|URL", help="An item table: its columns describe the items, new ones too."),
-    ] = None,
-    items_table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The table, if --items is a database.")
-    ] = None,
+    items: Items = None,
+    items_table: ItemsTable = None,
     goal: Annotated[
         list[str] | None, typer.Option(metavar="TYPE", help="Also learn to rank by this event type, such as purchase.")
     ] = None,
@@ -108,6 +103,7 @@ def _show(model: "Recommender", tested: "Sessions | None") -> None:
     examples = validation.pop("examples", 0)
     rows = {f"validation, {name}": {"examples": examples, **figures} for name, figures in validation.items()}
     if tested:
-        rows["test, model"] = model.evaluate(tested)
+        rows["test, model"] = result = model.evaluate(tested, baseline=True)
+        rows[f"test, baseline {result['baseline']['name']}"] = result["baseline"]
     if rows:
-        print_accuracy(rows, 20)
+        print_accuracy(rows)

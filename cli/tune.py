@@ -6,7 +6,7 @@ import typer
 from recokit.cli._console import out, print_table
 from recokit.cli._log_options import LogReader, with_log_options
 from recokit.cli._model_options import Layers, with_model_options
-from recokit.cli._options import Log
+from recokit.cli._options import Items, ItemsTable, Log
 
 
 @with_log_options
@@ -16,17 +16,20 @@ def tune(
     minutes: Annotated[float, typer.Option(min=0.001, help="No trial starts after this long.")] = 30,
     trials: Annotated[int | None, typer.Option(min=1, help="Or after this many.")] = None,
     config: Annotated[Path, typer.Option("--out", help="Where the best settings go.")] = Path("tuned.toml"),
+    items: Items = None,
+    items_table: ItemsTable = None,
     *,
     layers: Layers,
     reader: LogReader,
 ) -> None:
     """Search the options that you did not set, on the log's newest sessions. Run it again to go on."""
-    from recokit import Recommender
+    from recokit import Recommender, read_items
     from recokit.settings.layers import over_defaults
     from recokit.studies import tune
 
     settings = over_defaults(*layers)
-    before, best = Recommender(**settings).settings, tune.tune(settings, reader.read(data), config, minutes, trials)
+    before, table = Recommender(**settings).settings, read_items(items, table=items_table) if items else None
+    best = tune.tune(settings, reader.read(data), config, minutes, trials, table)
     changes = [
         (f"{section}.{name}", f"{before[section][name]:.4g}", f"{value:.4g}")
         for section, options in best.items()

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from recokit.ranking.rules import Rules as Rules
     from recokit.recommender import Recommender as Recommender
     from recokit.recommender import load as load
+    from recokit.studies.frame import compare as compare
 
 # Each name is imported on first use, so that `recokit --help` does not wait for Numba and Polars.
 _MODULES = {
@@ -40,6 +41,7 @@ _MODULES = {
     "Reranker": "contracts",
     "Retriever": "contracts",
     "Tune": "contracts",
+    "compare": "studies.frame",
     "demo_items": "data.demo",
     "demo_shop": "data.demo",
     "RecokitError": "errors",

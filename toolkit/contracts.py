@@ -164,6 +164,8 @@ class Reranker(Component, ABC):
     kind = "reranker"
     learns: ClassVar[bool] = False
     """One that learns is fitted on held-out sessions, and is switched off where validation shows no gain."""
+    knows_live: ClassVar[bool] = False
+    """Set it if `score` is right for live clicks and unknown items too. Otherwise counts are blended in for those."""
 
     @abstractmethod
     def score(self, shortlist: Shortlist) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from threading import RLock
 from time import perf_counter
@@ -10,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from recokit.contracts import Embedder, Encoder, Feature, Reranker, Retriever, Source
+from recokit.contracts import Batch, Embedder, Encoder, Feature, Reranker, Retriever, Source
 from recokit.data.ids import as_id, as_ids, label
 from recokit.data.reading import Reading
-from recokit.data.sessions import Click, ItemId, as_clicks
+from recokit.data.sessions import Click, ItemId, Sessions, as_clicks
 from recokit.errors import RecokitError
 from recokit.ranking import answers, caps
 from recokit.ranking.answers import Answer, Exclude
@@ -25,7 +26,7 @@ from recokit.settings.layers import Settings, merge, preset_settings
 from recokit.settings.recipe import Recipe
 from recokit.storage import versions
 from recokit.storage.model_files import Trained
-from recokit.support.arrays import Floats
+from recokit.support.arrays import Floats, Mask
 
 if TYPE_CHECKING:  # the readers and training are imported where they are used, so that an answer waits for neither
     import polars as pl
@@ -71,7 +72,7 @@ class Recommender:
 
     @classmethod
     def baseline(cls, name: str) -> Self:
-        """popularity, item-knn or session-knn: counts alone, with no network and no TensorFlow."""
+        """popularity, popular-now, recently-viewed, item-knn or session-knn: counts alone, with no TensorFlow."""
         return cls(preset=name, encoder="none")
 
     def __repr__(self) -> str:
@@ -230,21 +231,51 @@ class Recommender:
     def evaluate(
         self,
         sessions: Any,
-        k: int = 20,
+        k: int | Iterable[int] = 20,
         *,
         replay: bool = False,
         exclude: Exclude = (),
         rules: Rules | None = None,
         goal: str | None = None,
+        last: bool = False,
+        baseline: bool = False,
     ) -> dict[str, Any]:
-        """P@k, MRR@k and NDCG@k in percent over every prefix. With `replay`, a copy learns each click as it goes."""
+        """P@k, MRR@k and NDCG@k in percent, for one k or several, over every prefix or only each session's `last`.
+
+        With `replay`, a copy learns each click as it goes. With a `goal`, the targets are its later events.
+        `baseline` adds the strongest simple baseline under that key, and with a goal also "without_goal".
+        """
         from recokit.data.logs import read_sessions
-        from recokit.evaluation.scoring import score
+        from recokit.evaluation.examples import Question
+        from recokit.evaluation.scoring import checked_ks, score
 
         self._pipeline.for_goal(goal)
-        exclude = answers.checked_exclude(exclude, self._pipeline.catalogue.rows)
-        sessions = read_sessions(sessions, reading=self.reading)
-        return score(self, sessions, k, replay, exclude=exclude, rules=rules, goal=goal).summary()
+        question = Question(replay, answers.checked_exclude(exclude, self._pipeline.catalogue.rows), goal, last)
+        log = read_sessions(sessions, reading=self.reading)
+        scored = partial(score, sessions=log, k=checked_ks(k), rules=rules, **question._asdict())
+        result = scored(model=self).summary()
+        if baseline:
+            from recokit.training.baselines import Rivals
+
+            if goal is not None:
+                result["without_goal"] = scored(model=self, by_goal=False).summary()
+            name = Rivals.within(self._history).strongest(question)
+            result["baseline"] = {"name": name, **scored(model=self.as_baseline(name), by_goal=False).summary()}
+        return result
+
+    def as_baseline(self, name: str) -> Self:
+        """That baseline, fitted on this model's `history` and item table."""
+        from recokit.training.baselines import baseline
+
+        started, pipeline = perf_counter(), baseline(name, self._history)
+        report = {**self.report, "curve": [], "validation": {}, "seconds": round(perf_counter() - started, 1)}
+        return copy(self)._become(replace(self._fitted, pipeline=pipeline, report=report))
+
+    def has_learned(self, sessions: Sessions) -> Mask:
+        """[sessions]: it was trained on that one, which therefore cannot test it."""
+        from recokit.training.warm_start import fingerprints
+
+        return np.isin(fingerprints(sessions), self._fitted.seen)
 
     def learn(self, visits: Sequence[int], items: Sequence[Event]) -> None:
         """Count live clicks without answering them. What is learned live is never saved with the model."""
@@ -328,6 +359,15 @@ class Recommender:
         return self._fitted.report
 
     @property
+    def is_trained(self) -> bool:
+        return self._trained is not None
+
+    @property
+    def history(self) -> Sessions:
+        """The items of the latest training sessions, up to about 4 million clicks."""
+        return Sessions.from_arrays(self.item_ids, self._fitted.history["item"], self._fitted.history.offsets)
+
+    @property
     def item_ids(self) -> list[str]:
         return list(self._fitted.pipeline.catalogue.ids)
 
@@ -361,6 +401,10 @@ class Recommender:
     @property
     def _pipeline(self) -> Pipeline:
         return self._learner.pipeline if self._learner else self._fitted.pipeline
+
+    @property
+    def _history(self) -> Batch:
+        return replace(self._fitted.history, catalogue=self._fitted.pipeline.catalogue)  # with the latest item table
 
     def _become(self, trained: Trained, version: str = "unsaved") -> Self:
         self._trained, self._learner, self.version = trained, None, version

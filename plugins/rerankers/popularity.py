@@ -9,6 +9,8 @@ from recokit.support.arrays import Floats
 class Popularity(Reranker):
     """The items that the most sessions clicked."""
 
+    knows_live = True
+
     def score(self, shortlist: Shortlist) -> Floats:
         scores: Floats = np.log(shortlist["popularity"] + 1e-9)
         return scores

@@ -18,12 +18,13 @@ from recokit.support.kernels import kernel
 SHARE_OF = 100_000  # shares are given as clicks in this many
 AGE, IDLE = f.SPANS, f.SPANS + 1
 UNSEEN = 30 * f.DAY  # how long an item with no click is taken to have been idle
-NOTABLE = 0.002  # of all clicks; a less popular item is worth proposing only to a cold session
 
 
 class TrendsConfig(Config):
     count: int = Field(60, ge=1, le=1000)
     """The most candidates to propose."""
+    notable: float = Field(0.002, ge=0, le=1)
+    """An item with a smaller share of all clicks is proposed only to a session that has no known item."""
 
 
 class Trends(Source, Feature):
@@ -62,7 +63,7 @@ class Trends(Source, Feature):
         if not search.reranked:
             return np.where(batch.cold[:, None], leaders, NO_ROW)
         moments = slice(None) if batch.when else slice(1)  # all sessions that are answered now have the same leaders
-        is_notable = shares_now(self._fading, leaders[moments], learned[moments]) >= NOTABLE
+        is_notable = shares_now(self._fading, leaders[moments], learned[moments]) >= self.config.notable
         return np.where(is_notable | batch.cold[:, None], leaders, NO_ROW)
 
     def describe(self, batch: Batch, rows: Ints) -> Floats:

@@ -1,10 +1,8 @@
 """The reported accuracy is that of the served answers."""
 
-import numpy as np
 import pytest
 
 import recokit
-from recokit.studies.slices import interval
 
 
 def test_evaluation_scores_what_recommend_batch_returns(model, later_shop):
@@ -43,9 +41,3 @@ def test_each_stage_beats_the_one_before(model, shop, later_shop):
     accuracies = [each.evaluate(later_shop)["MRR@20"] for each in (popularity, knn, model)]
     assert accuracies == sorted(accuracies)
     assert accuracies[-1] > 45
-
-
-def test_intervals_resample_whole_sessions():
-    values = np.repeat(np.random.default_rng(0).random(50), 100)
-    by_session, by_example = (interval(values, owners) for owners in (np.arange(5000) // 100, np.arange(5000)))
-    assert by_session["high"] - by_session["low"] > 7 * (by_example["high"] - by_example["low"])

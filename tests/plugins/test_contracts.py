@@ -13,6 +13,7 @@ from recokit.settings.registry import find, installed
 from recokit.support.backend import keras
 
 QUICK = {"network": {"width": 16}, "training": {"epochs": 1}}
+BLIND = ("popularity", "popular-now", "recently-viewed")  # to which item follows which, by design
 BUILT_IN = {kind: [n for n, p in installed(kind).items() if p.value.startswith("recokit.")] for kind in KINDS}
 
 
@@ -32,7 +33,7 @@ def build(tmp_path_factory):
         for kind, names in BUILT_IN.items()
         for name in names
         for check in testing.checks(kind)
-        if (name, check) != ("popularity", testing.learns_a_planted_pattern)  # it ignores the session by design
+        if not (name in BLIND and check is testing.learns_a_planted_pattern)
     ],
 )
 def test_contract(build, kind, name, check):

@@ -5,10 +5,14 @@ import numpy as np
 from recokit.support.arrays import Floats, Ints
 
 
+def names_at(k: int) -> list[str]:
+    return [f"P@{k}", f"MRR@{k}", f"NDCG@{k}"]
+
+
 def gains(ranks: Ints, k: int) -> dict[str, Floats]:
     """Each example's share of each metric, in percent (equations 13 and 14)."""
     hits, places = 100.0 * (ranks > 0), np.maximum(ranks, 1)
-    return {f"P@{k}": hits, f"MRR@{k}": hits / places, f"NDCG@{k}": hits / np.log2(1 + places)}
+    return dict(zip(names_at(k), (hits, hits / places, hits / np.log2(1 + places)), strict=True))
 
 
 def metrics(ranks: Ints, k: int = 20) -> dict[str, float]:

@@ -1,8 +1,8 @@
-"""Accuracy: every prefix of a session is one example, and its next click is looked up in the served list."""
+"""Accuracy: each example's prefix is answered as a caller's would be, and its target is looked up in that list."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -10,25 +10,42 @@ import numpy as np
 from recokit.data.ids import label
 from recokit.data.sessions import Click, Sessions
 from recokit.errors import RecokitError
-from recokit.evaluation.examples import Examples, later_goals, next_clicks, replay_order
+from recokit.evaluation.examples import Examples, Question, owners_of, replay_order
 from recokit.evaluation.metrics import metrics
 from recokit.filters import SEEN_CLICKS
-from recokit.support.arrays import Ints
+from recokit.ranking.answers import checked_exclude, checked_k
+from recokit.ranking.rules import Rules
+from recokit.support.arrays import Ints, ranges
+from recokit.support.parallel import side_by_side
 from recokit.support.progress import track
 
-BATCH = 1024
+BATCH = 512
+
+Watcher = Callable[[list[list[str]]], None]  # is given the ids of some examples' answers
 
 
 class Model(Protocol):
+    """What scoring asks of a `Recommender`."""
+
     @property
     def max_clicks(self) -> int: ...
+
+    @property
+    def settings(self) -> Mapping[str, Any]: ...
 
     def __contains__(self, item: str) -> bool: ...
 
     def copy(self) -> Self: ...
 
     def recommend_batch(
-        self, sessions: Iterable[Iterable[Click]], k: int, *, learn: Sequence[int] | None
+        self,
+        sessions: Iterable[Iterable[Click]],
+        k: int,
+        *,
+        exclude: Any,
+        rules: Rules | None,
+        goal: str | None,
+        learn: Sequence[int] | None,
     ) -> Sequence[Sequence[tuple[str, float]]]: ...
 
 
@@ -36,19 +53,30 @@ class Model(Protocol):
 class Outcome:
     """What a model answered on a log. The examples are in the order of the log's clicks."""
 
-    k: int
-    ranks: Ints  # [examples]: where the next click stood in the answer, or 0
-    shown: dict[str, int]  # how many answers held each item
+    ranks_at: dict[int, Ints]  # for each k, [examples]: where the target stood in the answer, or 0
     unseen_targets: int
     replay: bool
+
+    @property
+    def ranks(self) -> Ints:
+        """In the longest answers."""
+        return self.ranks_at[max(self.ranks_at)]
 
     def summary(self) -> dict[str, Any]:
         return {
             "examples": len(self.ranks),
-            **metrics(self.ranks, self.k),
+            **{name: value for k, ranks in self.ranks_at.items() for name, value in metrics(ranks, k).items()},
             "unseen_targets": self.unseen_targets,
             "mode": "replay" if self.replay else "frozen",
         }
+
+
+def checked_ks(k: int | Iterable[int]) -> list[int]:
+    """In rising order."""
+    given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
+    if not given:
+        raise RecokitError("k is empty: give a whole number, or several such as [5, 20]")
+    return sorted(set(map(checked_k, given)))
 
 
 def require_examples(sessions: Sessions) -> Sessions:
@@ -57,50 +85,91 @@ def require_examples(sessions: Sessions) -> Sessions:
     return sessions
 
 
-def score(model: Model, sessions: Sessions, k: int = 20, replay: bool = False, **options: Any) -> Outcome:
-    """Call `recommend_batch` on every prefix. With `replay`, a copy of the model learns each click as it goes."""
-    examples, clicks = _examples(require_examples(sessions), options), _clicks(sessions)
-    owners = np.repeat(np.arange(len(sessions)), sessions.lengths)
-    targets = [clicks[target].item_id for target in examples.targets.tolist()]
-    unseen = sum(item not in model for item in targets)
-    order = replay_order(sessions.times, len(clicks)) if replay else np.unique(examples.lasts)
-    model = model.copy() if replay else model
-    # Only "seen" and "current" look further back than the model does.
-    reach = SEEN_CLICKS if options.get("exclude") in ("seen", "current") else model.max_clicks
-    firsts = np.searchsorted(examples.lasts, np.arange(len(clicks) + 1)).tolist()  # each prefix's first example
-    ranks, shown = np.zeros(len(targets), np.int32), Counter[str]()
-    for lasts in track(_batches(order), "evaluating", -(-len(order) // BATCH)):
-        starts = np.maximum(sessions.offsets[owners[lasts]], lasts + 1 - reach)
-        prefixes = [clicks[start : last + 1] for start, last in zip(starts.tolist(), lasts.tolist(), strict=True)]
-        answers = model.recommend_batch(prefixes, k, learn=owners[lasts].tolist() if replay else None, **options)
-        for last, answer in zip(lasts.tolist(), answers, strict=True):
-            items = [item for item, _ in answer]
-            for example in range(firsts[last], firsts[last + 1]):
-                ranks[example] = items.index(targets[example]) + 1 if targets[example] in items else 0
-                shown.update(items)
-    return Outcome(k, ranks, dict(shown), unseen, replay)
-
-
-def _examples(sessions: Sessions, options: dict[str, Any]) -> Examples:
-    if (goal := options.get("goal")) is None:
-        return next_clicks(sessions.offsets)
-    codes = [code for code, name in enumerate(sessions.event_types) if name == label(goal)]
-    examples = later_goals(sessions.offsets, np.isin([] if sessions.events is None else sessions.events, codes))
-    if options.get("exclude") == "seen":  # the question is then what else the session goes on to
-        owners = np.repeat(np.arange(len(sessions)), sessions.lengths)
-        _, firsts, pairs = np.unique(owners * len(sessions.item_ids) + sessions.items, True, True)
-        examples = examples.take(firsts[pairs][examples.targets] > examples.lasts)
+def examples_of(sessions: Sessions, question: Question) -> Examples:
+    require_examples(sessions)
+    examples = question.examples(sessions.offsets, sessions.items, sessions.events, sessions.event_types)
     if not len(examples.lasts):
-        raise RecokitError(f"there is nothing to evaluate: no session goes on to a {goal!r} event")
+        which = " on an item that it had not clicked" if question.exclude == "seen" else ""
+        types = ", ".join(sessions.event_types)
+        has = f"the log's event types are {types}" if types else "the log has no event types"
+        goal = label(str(question.goal))[:40]
+        raise RecokitError(f"there is nothing to evaluate: no session goes on to a {goal!r} event{which}; {has}")
     return examples
 
 
-def _clicks(sessions: Sessions) -> list[Click]:
-    nothing = [None] * len(sessions.items)
-    ids = np.array(sessions.item_ids, object)[sessions.items].tolist()
-    types = nothing if sessions.events is None else np.array(sessions.event_types, object)[sessions.events].tolist()
-    return list(map(Click, ids, types, nothing if sessions.times is None else sessions.times.tolist()))
+def score(
+    model: Model,
+    sessions: Sessions,
+    k: int | Iterable[int] = 20,
+    *,
+    rules: Rules | None = None,
+    by_goal: bool = True,
+    watch: Watcher | None = None,
+    **asked: Any,
+) -> Outcome:
+    """`asked` holds the fields of a `Question`. `watch` sees the longest answers.
+
+    Without `by_goal`, the targets are still the goal's, but the model ranks by the next click.
+    """
+    question, ks = Question(**asked), checked_ks(k)
+    question = question._replace(exclude=checked_exclude(question.exclude, sessions.item_ids))
+    quiz = _Quiz(sessions, question)
+    options: dict[str, Any] = {"exclude": question.exclude, "rules": rules, "goal": question.goal if by_goal else None}
+    model.recommend_batch([[]], 1, learn=None, **options)  # the rules work out their masks before threads share them
+    # A short answer is the start of a longer one only if both come from the same shortlist.
+    shared = 0 if question.exclude or rules else model.settings["shortlist"]["retrieved"]
+    served = {each: max(other for other in ks if other <= max(each, shared)) for each in ks}
+    found = {each: quiz.ranks(model, each, options, watch if each == ks[-1] else None) for each in set(served.values())}
+    ranks_at = {each: np.where(found[longer] <= each, found[longer], 0) for each, longer in served.items()}
+    return Outcome(ranks_at, quiz.unknown_targets(model), question.replay)
 
 
-def _batches(order: Ints) -> Iterator[Ints]:
-    return (order[start : start + BATCH] for start in range(0, len(order), BATCH))
+class _Quiz:
+    """A log's examples, in the form in which a model is asked them."""
+
+    def __init__(self, sessions: Sessions, question: Question) -> None:
+        self._sessions, self._question, self._examples = sessions, question, examples_of(sessions, question)
+        self._ids, self._owners = np.array(sessions.item_ids, object), owners_of(sessions.offsets)
+        self._targets = sessions.items[self._examples.targets]
+        nothing = [None] * len(sessions.items)
+        types = nothing if sessions.events is None else np.array(sessions.event_types, object)[sessions.events].tolist()
+        times = nothing if sessions.times is None else sessions.times.tolist()
+        self._clicks = list(map(Click, self._ids[sessions.items].tolist(), types, times))
+
+    def unknown_targets(self, model: Model) -> int:
+        items, counts = np.unique(self._targets, return_counts=True)
+        return int(counts[[item not in model for item in self._ids[items]]].sum())
+
+    def ranks(self, model: Model, k: int, options: Mapping[str, Any], watch: Watcher | None) -> Ints:
+        if self._question.replay:
+            order, learner = replay_order(self._sessions.times, len(self._clicks)), model.copy()
+            results: Iterable[Any] = (self._answer(learner, lasts, k, options) for lasts in _batches(order))
+        else:  # calls to one model take turns, but one copy's Python can run beside another's kernels
+            order = np.unique(self._examples.lasts)
+            results = side_by_side(lambda lasts: self._answer(model.copy(), lasts, k, options), _batches(order))
+        ranks = np.zeros(len(self._targets), np.int32)
+        for examples, lists in track(results, "evaluating", len(_batches(order))):
+            targets = zip(lists, self._ids[self._targets[examples]].tolist(), strict=True)
+            ranks[examples] = [items.index(target) + 1 if target in items else 0 for items, target in targets]
+            if watch:
+                watch(lists)
+        return ranks
+
+    def _answer(self, model: Model, lasts: Ints, k: int, options: Mapping[str, Any]) -> tuple[Ints, list[list[str]]]:
+        """(the examples whose prefixes end at these clicks, the ids of each one's answer)"""
+        # Only "seen" and "current" look further back than the model does.
+        reach = SEEN_CLICKS if isinstance(self._question.exclude, str) else model.max_clicks
+        owners, firsts = self._owners[lasts], np.searchsorted(self._examples.lasts, lasts)
+        counts = np.searchsorted(self._examples.lasts, lasts, "right") - firsts
+        starts = np.maximum(self._sessions.offsets[owners], lasts + 1 - reach)
+        starts = np.where(counts > 0, starts, lasts)  # a click that is only there to be learned needs no past
+        prefixes = map(self._clicks.__getitem__, map(slice, starts.tolist(), (lasts + 1).tolist()))
+        answers = model.recommend_batch(
+            prefixes, k, learn=owners.tolist() if self._question.replay else None, **options
+        )
+        chosen = np.repeat(np.arange(len(lasts)), counts).tolist()
+        return ranges(firsts, counts), [list(map(itemgetter(0), answers[place])) for place in chosen]
+
+
+def _batches(order: Ints) -> list[Ints]:
+    return [order[start : start + BATCH] for start in range(0, len(order), BATCH)]

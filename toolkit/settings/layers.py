@@ -104,6 +104,18 @@ PRESETS: dict[str, Settings] = {
         "shortlist": {"retrieved": 96, "neighbours": 500},
     },
     "popularity": {**IDS_ONLY, "encoder": "none", "reranker": "popularity", "shortlist": {"neighbours": 4}},
+    "popular-now": {
+        "encoder": "none",
+        "reranker": "popular-now",
+        "sources": {"session": False, "catalogue": False, "trends": {"notable": 0}, "counts": False},
+        "features": IDS_ONLY["features"],
+    },
+    "recently-viewed": {
+        "encoder": "none",
+        "reranker": "recently-viewed",
+        "sources": {"catalogue": False, "trends": False, "counts": False, "category": True},
+        "features": IDS_ONLY["features"],
+    },
     "item-knn": {
         **IDS_ONLY,
         "encoder": "none",
@@ -117,6 +129,8 @@ PRESETS: dict[str, Settings] = {
         "shortlist": {"related": 100, "neighbours": 500},
     },
 }
+
+BASELINES = ("popularity", "popular-now", "recently-viewed", "item-knn", "session-knn")  # among the presets
 
 
 def merge(*layers: Mapping[str, Any]) -> Settings:

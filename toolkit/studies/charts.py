@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from recokit.studies.compare import Result
 
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
+CLOSE = 0.93  # of the best figure
+MARGIN = 0.05  # of the axis, on each side
 
 
 @matplotlib.rc_context(STYLE)
@@ -18,13 +20,33 @@ def accuracy(result: Result) -> bytes:
     variants = result["variants"]
     figure = Figure(figsize=(10, 0.9 + 0.3 * len(variants)), layout="constrained")
     for axes, metric in zip(figure.subplots(1, 2, sharey=True), _metrics(result), strict=True):
+        (low, high), first = scale(variants, metric), variants[0][metric]["mean"]
+        axes.axvline(first, color="C0", linewidth=0.8, alpha=0.5)
         for place, variant in enumerate(variants):
-            axes.errorbar(variant[metric]["mean"], place, xerr=_errors([variant[metric]]), fmt="o", color=f"C{place}")
+            own, gap, colour = variant[metric], variant["difference"][metric], f"C{place}"
+            axes.annotate(f"{own['mean']:.2f}", (1.01, place), xycoords=("axes fraction", "data"), va="center")
+            if own["mean"] < low:
+                axes.plot(low, place, "<", color=colour, clip_on=False)
+                continue
+            axes.plot([own["low"], own["high"]], [place] * 2, color=colour, linewidth=0.8)
+            axes.plot([first + gap["low"], first + gap["high"]], [place] * 2, color=colour, linewidth=4, alpha=0.6)
+            axes.plot(own["mean"], place, "o", color=colour)
             axes.plot([run[metric] for run in variant["runs"]], [place] * len(variant["runs"]), "k|", zorder=3)
-        axes.set(title=metric, yticks=range(len(variants)), ylim=(len(variants) - 0.5, -0.5))
+        axes.set(title=metric, xlim=(low, high), yticks=range(len(variants)), ylim=(len(variants) - 0.5, -0.5))
         axes.set_yticklabels([variant["name"] for variant in variants])
         axes.grid(axis="x", alpha=0.3)
     return _png(figure)
+
+
+def scale(variants: list[Result], metric: str) -> tuple[float, float]:
+    """The axis holds the best two and all that come close, so that a weak baseline cannot squeeze them together."""
+    means = sorted((variant[metric]["mean"] for variant in variants), reverse=True)
+    least = min(CLOSE * means[0], *means[:2])
+    close = [variant for variant in variants if variant[metric]["mean"] >= least]
+    ends = [each[metric][end] for each in close for end in ("low", "high")]
+    ends += [run[metric] for each in close for run in each["runs"]]
+    margin = max(MARGIN * (max(ends) - min(ends)), 0.01)
+    return min(ends) - margin, max(ends) + margin
 
 
 @matplotlib.rc_context(STYLE)

@@ -12,6 +12,7 @@ import tomli_w
 from sqlalchemy import URL
 
 from recokit.contracts import SLOTS
+from recokit.data.items import ItemTable
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
 from recokit.evaluation.metrics import merit, sentence
@@ -28,7 +29,14 @@ log = logging.getLogger("recokit")
 HEADER = "# Written by `recokit tune`, for `recokit train --config`.\n"
 
 
-def tune(settings: Settings, sessions: Sessions, config: Path, minutes: float, trials: int | None = None) -> Settings:
+def tune(
+    settings: Settings,
+    sessions: Sessions,
+    config: Path,
+    minutes: float,
+    trials: int | None = None,
+    items: ItemTable | None = None,
+) -> Settings:
     """Write the best settings to `config` after each trial. Options that `settings` names are not searched.
 
     The trials are kept in a SQLite file beside it, and the same call goes on from them.
@@ -41,7 +49,10 @@ def tune(settings: Settings, sessions: Sessions, config: Path, minutes: float, t
         raise RecokitError("the log is too small to hold out sessions to tune on")
     space = {path: each for path, each in _space(recipe) if path[1] not in settings.get(path[0], {})}
     config.parent.mkdir(parents=True, exist_ok=True)
-    study = _study(config.with_name(f"{config.name}.db"), [recipe.settings(), list(space)], sessions)
+    tables = [
+        each.write_csv() for each in (items.attributes if items else None, sessions.attributes) if each is not None
+    ]
+    study = _study(config.with_name(f"{config.name}.db"), [recipe.settings(), list(space), *tables], sessions)
     # The first trial is the starting point, so that the result is never worse than that.
     if not _finished(study):
         study.enqueue_trial({}, user_attrs={"untuned": True})
@@ -49,7 +60,13 @@ def tune(settings: Settings, sessions: Sessions, config: Path, minutes: float, t
     def objective(trial: optuna.Trial) -> float:
         searched = {} if trial.user_attrs.get("untuned") else space
         tried = merge(settings, *({path[0]: {path[1]: _draw(trial, path, *each)}} for path, each in searched.items()))
-        model = Recommender(**tried).fit(train)
+        try:
+            model = Recommender(**tried).fit(train, items=items)
+        except RecokitError as error:
+            if not searched:  # the fault is in what the user gave, so no other trial would do better
+                raise
+            log.info("Trial %d failed: %s", trial.number, error)
+            raise optuna.TrialPruned from error
         ranks = score(model, validation).ranks
         trial.set_user_attr("settings", model.settings)
         log.info("Trial %d: %s", trial.number, sentence(ranks))
@@ -61,7 +78,7 @@ def tune(settings: Settings, sessions: Sessions, config: Path, minutes: float, t
             with replacing(config) as draft:
                 draft.write_text(text, "utf-8")
 
-    study.optimize(objective, trials, 60 * minutes, catch=[RecokitError], callbacks=[keep_best], gc_after_trial=True)
+    study.optimize(objective, trials, 60 * minutes, callbacks=[keep_best], gc_after_trial=True)
     if not _finished(study):
         raise RecokitError("no trial finished: check that `recokit train` works with these flags")
     return dict(study.best_trial.user_attrs["settings"])

@@ -18,6 +18,7 @@ from recokit.ranking.pipeline import Pipeline
 from recokit.settings.recipe import Recipe
 from recokit.support.arrays import Ints
 from recokit.training.assembly import Shop, counted, goal_counts, indexed
+from recokit.training.baselines import beside_baselines
 from recokit.training.checkpoint import Checkpoint
 from recokit.training.second_stage import divided, goal_reranker, with_reranker
 from recokit.training.trials import Trial, with_items_struck
@@ -59,6 +60,7 @@ def fit(
     report |= {"sessions": len(sessions), "examples": sessions.examples}
     if judged.examples:
         rows = {"model": ranks.frozen, "model, learning": ranks.learning, "model, --exclude current": ranks.on_a_page}
+        rows = beside_baselines(rows, recipe, trial.history, held)
         report["validation"] = validation_report({"popularity": popular_ranks(pipeline, judged), **rows})
     else:
         log.info("The log is too small to hold sessions out, so nothing was validated")
@@ -95,7 +97,8 @@ def network_of(pipeline: Pipeline) -> Network | None:
 
 
 def validation_report(ranks: dict[str, Ints]) -> Report:
-    log.info("Validation: %s; popularity gets %s", sentence(ranks["model"]), sentence(ranks["popularity"]))
+    rival = next((row for row in ranks if row.startswith("baseline")), "popularity")
+    log.info("Validation: %s; %s gets %s", sentence(ranks["model"]), rival, sentence(ranks[rival]))
     return {"examples": len(ranks["model"]), **{name: metrics(each) for name, each in ranks.items()}}
 
 

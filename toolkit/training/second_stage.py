@@ -13,14 +13,13 @@ from recokit.data.batch import Batch
 from recokit.errors import RecokitError
 from recokit.evaluation.examples import next_clicks
 from recokit.evaluation.metrics import sentence, standing
-from recokit.ranking.answers import PURCHASES
 from recokit.ranking.goals import Goal
 from recokit.ranking.pipeline import Pipeline
-from recokit.support.arrays import NO_ROW, Ints, padded
+from recokit.support.arrays import Ints
 from recokit.training.assembly import goal_counts
 from recokit.training.lists import Lists, lists_of
 from recokit.training.trials import Trial
-from recokit.training.validation import Asked, K, ask, ranks_in
+from recokit.training.validation import Asked, K, ask, excluding, ranks_in
 
 log = logging.getLogger("recokit")
 
@@ -49,7 +48,7 @@ def with_reranker(trials: Sequence[Trial], judged: Batch) -> tuple[Pipeline, Jud
     """The first trial's pipeline, with its reranker if that helps, and how it does on `judged`."""
     plain, reranker = trials[0].pipeline, trials[0].pipeline.recipe.reranker
     if reranker is None or not reranker.learns:
-        pipeline = replace(plain, reranker=reranker)
+        pipeline = replace(plain, reranker=reranker, knows_live=bool(reranker and reranker.knows_live))
         return pipeline, _judge([pipeline], trials[0].held, judged)[0]
     lists = lists_of([_reranked(trial) for trial in trials]) if trials[0].held.examples else None
     if lists is None:
@@ -97,10 +96,11 @@ def _judge(pipelines: Sequence[Pipeline], before: Batch, judged: Batch) -> list[
     examples = examples.take(examples.lasts >= len(before["item"]))
 
     def work(asked: Asked) -> tuple[Ints, list[list[Ints]]]:
-        shortlist, hidden = asked.pipeline.shortlist(asked.prefixes, K), _on_screen_or_bought(asked.prefixes)
+        shortlist = asked.pipeline.shortlist(asked.prefixes, K)
         orders = [pipeline.order(shortlist)[0] for pipeline in pipelines]
         return asked.examples, [
-            [ranks_in(each[:, :K], asked.targets) for each in (rows, _without(rows, hidden))] for rows in orders
+            [ranks_in(each[:, :K], asked.targets) for each in (rows, excluding("current", rows, asked.prefixes))]
+            for rows in orders
         ]
 
     ranks = np.zeros((2, len(pipelines), 2, len(examples.lasts)), np.int64)
@@ -108,15 +108,3 @@ def _judge(pipelines: Sequence[Pipeline], before: Batch, judged: Batch) -> list[
         for chosen, found in ask(pipelines[0], held, examples, bool(learning), work):
             table[:, :, chosen] = found
     return [Judged(frozen[0], learning[0], frozen[1]) for frozen, learning in zip(*ranks, strict=True)]
-
-
-def _on_screen_or_bought(batch: Batch) -> Ints:
-    """[sessions, clicks]: rows, or NO_ROW."""
-    hidden = np.isin(batch["event"], [code for name, code in batch.catalogue.event_codes.items() if name in PURCHASES])
-    hidden[batch.offsets[1:] - 1] = True
-    return padded(np.where(hidden, batch["item"], NO_ROW), batch.offsets[:-1], batch.lengths, int(batch.lengths.max()))
-
-
-def _without(rows: Ints, hidden: Ints) -> Ints:
-    is_hidden = (rows[:, :, None] == hidden[:, None]).any(axis=2)
-    return np.take_along_axis(np.where(is_hidden, NO_ROW, rows), np.argsort(is_hidden, axis=1, kind="stable"), axis=1)

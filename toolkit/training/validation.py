@@ -8,10 +8,11 @@ import numpy as np
 
 from recokit.data.batch import Batch, Moments
 from recokit.data.sessions import Click, Sessions
-from recokit.evaluation.examples import Examples, next_clicks, replay_order
+from recokit.evaluation.examples import Examples, Question, next_clicks, replay_order
+from recokit.ranking.answers import PURCHASES
 from recokit.ranking.learning import Learner
 from recokit.ranking.pipeline import Pipeline
-from recokit.support.arrays import Ints
+from recokit.support.arrays import NO_ROW, Ints, padded
 from recokit.support.parallel import side_by_side
 
 MOST_HELD_OUT = 100_000  # examples
@@ -73,15 +74,35 @@ def _replayed(pipeline: Pipeline, held: Batch, examples: Examples) -> Iterator[t
 
 def held_out_ranks(pipeline: Pipeline, held: Batch, learning: bool = False) -> Ints:
     """[examples]: where each next click stands in its answer, counted from 1, or 0."""
+    return ranks_of(pipeline, held, next_clicks(held.offsets), Question(replay=learning))
+
+
+def ranks_of(pipeline: Pipeline, held: Batch, examples: Examples, question: Question) -> Ints:
+    """[examples]: the same for the targets of these."""
 
     def work(asked: Asked) -> tuple[Ints, Ints]:
         rows, _ = asked.pipeline.order(asked.pipeline.shortlist(asked.prefixes, K))
+        if isinstance(question.exclude, str):
+            rows = excluding(question.exclude, rows, asked.prefixes)
         return asked.examples, ranks_in(rows[:, :K], asked.targets)
 
-    ranks = np.zeros(held.examples, np.int64)
-    for examples, found in ask(pipeline, held, next_clicks(held.offsets), learning, work):
-        ranks[examples] = found
+    ranks = np.zeros(len(examples.lasts), np.int64)
+    for chosen, found in ask(pipeline, held, examples, question.replay, work):
+        ranks[chosen] = found
     return ranks
+
+
+def excluding(mode: str, rows: Ints, batch: Batch) -> Ints:
+    """Ranked `rows` without the session's own that "current" or "seen" leaves out."""
+    purchases = [code for name, code in batch.catalogue.event_codes.items() if name in PURCHASES]
+    is_out = np.isin(batch["event"], purchases) | (mode == "seen")
+    is_out[batch.offsets[1:] - 1] = True
+    hidden = padded(
+        np.where(is_out, batch["item"], NO_ROW), batch.offsets[:-1], batch.lengths, int(batch.lengths.max())
+    )
+    rows = rows[:, : K + hidden.shape[1]]
+    is_hidden = (rows[:, :, None] == hidden[:, None]).any(axis=2)
+    return np.take_along_axis(np.where(is_hidden, NO_ROW, rows), np.argsort(is_hidden, axis=1, kind="stable"), axis=1)
 
 
 def popular_ranks(pipeline: Pipeline, held: Batch) -> Ints:

@@ -14,6 +14,7 @@ from recokit.network.network import Network
 from recokit.support.arrays import Ints, ranges
 from recokit.training import gate
 from recokit.training.assembly import Shop, indexed, searching_exactly
+from recokit.training.baselines import beside_baselines
 from recokit.training.fitting import HISTORY, Fitted, absorbed, latest, network_of, validation_report
 from recokit.training.validation import held_out_ranks, hold_out, popular_ranks
 
@@ -53,7 +54,7 @@ def warm_start(old: Fitted, first_clicks: int, sessions: Sessions, table: pl.Dat
         "sessions": old.report["sessions"] + len(sessions),
         "examples": old.report["examples"] + sessions.examples,
         "curve": [],
-        "validation": validation_report(ranks),
+        "validation": validation_report(beside_baselines(ranks, new.recipe, history, probe)),
     }
     new, network, history = absorbed(new, network, shop, history, held, "newest sessions")
     return Fitted(indexed(new, network, history), latest(history, HISTORY), report)
