@@ -79,7 +79,7 @@ class Recommender:
         parts = (self._recipe.embedder, self._recipe.encoder, self._recipe.retriever, self._recipe.reranker)
         return f"Recommender({', '.join(type(part).__name__ for part in parts if part)})"
 
-    def __contains__(self, item: ItemId) -> bool:
+    def __contains__(self, item: object) -> bool:
         rows = self._pipeline.catalogue.rows
         return as_id(item, rows) in rows
 

@@ -75,12 +75,12 @@ def ranked(pipeline: Pipeline, session: Session, items: list[str], rules: Rules 
 def similar(pipeline: Pipeline, network: NetworkSource, row: int, k: int, rules: Rules | None) -> Answer:
     """The nearest items to one that has a vector. Its scores are cosines, so no boost applies."""
     catalogue, (allowed, _) = pipeline.catalogue, restrictions(pipeline, [], (), rules)
-    if not (caps := rules and rules.caps(catalogue)):
+    if rules is None or (caps := rules.caps(catalogue)) is None:
         return named(locate(pipeline, [[]]), *network.neighbours(row, k + 1, allowed), k, [{catalogue.ids[row]}])[0]
     cosines: dict[int, float] = {}
     chosen: Ints = np.zeros(0, np.int32)
     while len(chosen) < k:  # each search leaves out the values that are full, and so adds an item at the least
-        room = caps.have_room(chosen) & allowed
+        room = caps.have_room(chosen) & rules.mask(catalogue)
         room[row] = False
         (rows,), (found,) = network.neighbours(row, k, room)
         if not len(rows):

@@ -30,7 +30,8 @@ class Arrangement:
         """(the shortlist, rows, scores), the last two [sessions, k or more], best first and ending in NO_ROW."""
         shortlist, rows, scores = self._ranked(batch, count, banned, self._varied)
         # An answer is short for want of candidates only if the session has ruled some of the varied ones out.
-        for session in np.flatnonzero(np.count_nonzero(rows != NO_ROW, axis=1) < min(self._k, len(self._varied))):
+        short = np.count_nonzero(rows != NO_ROW, axis=1) < min(self._k, len(self._varied))
+        for session in np.flatnonzero(short).tolist():
             usable = self._usable.copy()
             usable[[row for row in banned[session] if row < len(usable)]] = False
             alone = _alone(batch, session)
