@@ -69,7 +69,7 @@ class Shop:
         admin = AdminClient(client)
         for created in admin.create_topics([NewTopic(topic, PARTITIONS) for topic in self.topics]).values():
             created.result()
-        self._producer = Producer(client | {"linger.ms": 1000, "enable.idempotence": True})
+        self._producer = Producer(client | {"linger.ms": 1, "enable.idempotence": True})
         reading = {"group.id": "shop", "fetch.wait.max.ms": 100, "enable.auto.commit": False}
         self.consumer = Consumer(client | reading)
         self.consumer.assign([TopicPartition(self.topics[1], partition, 0) for partition in range(PARTITIONS)])
@@ -104,7 +104,7 @@ class Shop:
         for partition, key, click in islice(self._clicks, clicks):
             self._waiting[partition, next(self._offsets[partition])] = due
             self._producer.produce(self.topics[0], click, key, partition)
-        self._producer.flush()
+        self._producer.poll(0)
 
     def _receive(self, waits: list[float], timeout: float) -> None:
         messages = self.consumer.consume(1, timeout) + self.consumer.consume(5000, 0)
