@@ -194,7 +194,7 @@ def test_bad_records_become_dead_letters_and_a_tombstone_erases(knn, topics):
         click("i1"),
         b"\xff not JSON",
         {"session_id": "s"},
-        click(["i2"]),
+        click({"sku": "i2"}),
         click("x" * 200_000),
         None,
         click("i3"),
