@@ -171,7 +171,7 @@ def measure(
     return results
 
 
-def measure_leader_change(model: str | Path, sessions: list[list[str]]) -> dict[str, list[float]]:
+def measure_leader_change(model: str | Path, sessions: list[list[str]]) -> dict[str, float | list[float]]:
     """The longest that a click waits when both topics' leaders all move, on three brokers."""
     longest = []
     with (
@@ -179,6 +179,8 @@ def measure_leader_change(model: str | Path, sessions: list[list[str]]) -> dict[
         running(kafka.servers, stream_command(model), sessions) as (shop, _, _),
         ThreadPoolExecutor(1) as thread,
     ):
+        shop.pace(RATE // 5, seconds=4)  # so that Java has compiled the brokers
+        undisturbed = round(max(shop.pace(RATE // 5, seconds=4)), 2)
         for _ in range(5):
             moved = thread.submit(move_leaders, kafka.servers, *shop.topics)
             waits = shop.pace(RATE // 5, seconds=4)
@@ -186,7 +188,7 @@ def measure_leader_change(model: str | Path, sessions: list[list[str]]) -> dict[
                 waits += shop.pace(RATE // 5, seconds=4)
             moved.result()
             longest.append(round(max(waits), 2))
-    return {"longest_wait_seconds": longest}
+    return {"longest_wait_seconds": longest, "with_no_change": undisturbed}
 
 
 def measure_memory(model: str | Path, sessions: list[list[str]]) -> dict[str, list[int]]:

@@ -89,14 +89,14 @@ class RealBroker:
     def delete(self, *topics):
         self.ask("delete_topics", list(topics))
         self._topics -= set(topics)
-        wait_for(lambda: not set(topics) & set(self.describe()), PATIENCE)
+        wait_for(lambda: not set(topics) & set(self.describe()))
 
     def close(self):
         if self._topics:
             self.delete(*self._topics)
 
     def _await_partitions(self, topic, count):
-        wait_for(lambda: topic in (known := self.describe()) and len(known[topic].partitions) == count, PATIENCE)
+        wait_for(lambda: topic in (known := self.describe()) and len(known[topic].partitions) == count)
 
 
 class Topics:

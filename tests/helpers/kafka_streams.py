@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 
-from brokers import PATIENCE
 from serving import pairs, wait_for
 
 from recokit.adapters.engine import Engine
@@ -26,10 +25,10 @@ def command(topics, *more, model="model", defaults=False):
     ]
 
 
-def worker(model, topics, servers=None, kafka=None, **settings):
+def worker(model, topics, servers=None, kafka=None, clicks=None, **settings):
     options = parse_options(topics.broker.options) | (kafka or {})
     settings = {"group": topics.group, "from_beginning": True, "kafka": options} | settings
-    engine = Engine(model, k=5, learn=False, filters=Filters("none"))
+    engine = Engine(model, k=5, learn=False, filters=Filters("none"), clicks=clicks)
     return KafkaStream(engine, servers or topics.broker.servers, topics.clicks, topics.output, **settings)
 
 
@@ -39,7 +38,7 @@ def running(stream):
     with ThreadPoolExecutor(1) as thread:
         run = thread.submit(stream.run)
         try:
-            wait_for(lambda: stream.engine.live.health.ready or run.done(), PATIENCE)
+            wait_for(lambda: stream.engine.live.health.ready or run.done())
             yield stream
         finally:
             stream.stop()
@@ -66,7 +65,7 @@ def place(answer):
 
 
 def wait_for_answers(topics, clicks):
-    wait_for(lambda: len({place(answer) for answer in list(topics.answers)}) >= clicks, PATIENCE)
+    wait_for(lambda: len({place(answer) for answer in list(topics.answers)}) >= clicks)
 
 
 def assert_answered(topics, clicks, expected, partitions=2, places=None):
@@ -83,7 +82,7 @@ def assert_answered(topics, clicks, expected, partitions=2, places=None):
 def assert_stored_once(url, topics, clicks, model, offsets=None):
     """`offsets` is how many the topic has used, if not one for each click."""
     state, offsets = State(url, topics.group), offsets or len(clicks)
-    wait_for(lambda: sum(at.next_offset for at in state.positions(topics.clicks).values()) == offsets, PATIENCE)
+    wait_for(lambda: sum(at.next_offset for at in state.positions(topics.clicks).values()) == offsets)
     for session in {session for session, _ in clicks}:
         stored = [click.item_id for click in state.session(session)]
         assert stored == [item for owner, item in clicks if owner == session][-model.max_clicks :]

@@ -52,7 +52,7 @@ def pairs(answer):
     return [(each["item_id"], each["score"]) for each in answer["recommendations"]]
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"

@@ -28,7 +28,7 @@ def read_all(consumer, topic, count):
     consumer.assign([where := TopicPartition(topic, 0)])
     consumer.seek(where, 0)
     records = []
-    wait_for(lambda: records.extend(consumer.fetch(500, 100).get(0, [])) or len(records) >= count, PATIENCE)
+    wait_for(lambda: records.extend(consumer.fetch(500, 100).get(0, [])) or len(records) >= count)
     return records
 
 
@@ -90,9 +90,9 @@ def test_a_join_that_new_metadata_asks_for_survives_a_short_wait(apache_kafka, t
 
     with closing(options(topics, partition_assignment_strategy=[Slow]).consumer(topics.group)) as consumer:
         consumer.subscribe([topics.clicks])
-        wait_for(lambda: holds(2), PATIENCE)
+        wait_for(lambda: holds(2))
         apache_kafka.grow(topics.clicks, 3)
-        wait_for(lambda: holds(3), PATIENCE)
+        wait_for(lambda: holds(3))
 
 
 @pytest.mark.slow

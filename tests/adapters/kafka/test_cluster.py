@@ -8,7 +8,7 @@ from contextlib import closing
 from itertools import chain
 
 import pytest
-from brokers import PATIENCE, Topics
+from brokers import Topics
 from kafka_streams import assert_answered, assert_stored_once, command, place, running, sample, worker
 from leaders import move_leaders
 from serving import ITEMS, offline, wait_for
@@ -50,7 +50,7 @@ class Shop:
         self._places += zip(self.partitions, self.topics.send(records, self._producer), strict=True)
 
     def click_until(self, condition):
-        wait_for(lambda: self.click() or condition(), PATIENCE)
+        wait_for(lambda: self.click() or condition())
 
     def click_during(self, action, *arguments):
         with ThreadPoolExecutor(1) as thread:
@@ -78,7 +78,7 @@ def await_copies(broker):
         topics = broker.describe().values()
         return all(len(each.isrs) == len(each.replicas) for topic in topics for each in topic.partitions.values())
 
-    wait_for(complete, PATIENCE)
+    wait_for(complete)
 
 
 def test_leaders_change_with_every_broker_up(knn, broker, caplog):
@@ -89,7 +89,7 @@ def test_leaders_change_with_every_broker_up(knn, broker, caplog):
             shop.click_during(move_leaders, broker.servers, topics.clicks, topics.output)
         shop.await_answers()
         shop.assert_each_click_counted_once(knn)
-        wait_for(lambda: status(stream) == "ok" and sample(stream, "lag") == 0, PATIENCE)
+        wait_for(lambda: status(stream) == "ok" and sample(stream, "lag") == 0)
     assert "connecting again" not in caplog.text  # it was not the last resort that brought the answers back
 
 
@@ -125,6 +125,21 @@ def test_an_offline_partition_is_reported_and_holds_up_no_other(knn, broker):
             shop.await_answers()
             shop.click_until(lambda: status(stream) == "ok")
             shop.assert_each_click_counted_once(knn)
+
+
+def test_an_offline_output_partition_is_reported_and_loses_nothing(knn, broker):
+    unreplicated = {"replica_assignment": [[1], [2]]}
+    with closing(Topics(broker, 2, answers=unreplicated)) as topics, running(worker(knn, topics)) as stream:
+        shop, health = Shop(topics, [0, 1]), stream.engine.live.health
+        shop.await_answers()
+        shop.assert_each_click_counted_once(knn)
+        await_copies(broker)
+        shop.click_during(broker.stop, 2)
+        shop.click_until(lambda: f"{topics.output}[1] did not acknowledge" in health.problems.get("kafka", ""))
+        assert health.status == "down"
+        shop.click_during(broker.start, 2)
+        shop.click_until(lambda: health.status == "ok")
+        shop.assert_each_click_counted_once(knn)
 
 
 def held(process):

@@ -2,12 +2,13 @@
 
 import ctypes
 import json
+import threading
 from collections import Counter
 from contextlib import closing
 
 import crashing_worker
 import pytest
-from brokers import PRODUCE_REQUEST, TOPIC_AUTHORIZATION_FAILED, MockBroker, Topics
+from brokers import PATIENCE, PRODUCE_REQUEST, TOPIC_AUTHORIZATION_FAILED, MockBroker, Topics
 from kafka_streams import assert_answered, assert_stored_once, command, running, send, wait_for_answers, worker
 from serving import ITEMS, offline, pairs, random_clicks, small_model, wait_for, web
 
@@ -15,6 +16,7 @@ import recokit
 from recokit.adapters.kafka import watch
 from recokit.adapters.kafka.client import Consumer
 from recokit.adapters.kafka.writer import TopicWriter
+from recokit.adapters.records.clicks import ClickFormat
 from recokit.adapters.state.store import DEFAULT_STATE, State
 
 pytest_plugins = ["serving_fixtures"]
@@ -110,6 +112,26 @@ def test_two_workers_share_the_partitions_and_one_takes_over(knn, topics, spawn,
     assert_answered(topics, sent, offline(knn, sent))
 
 
+@pytest.mark.usefixtures("apache_kafka")
+def test_a_worker_that_hangs_loses_its_partitions_and_repeats_nothing_when_it_wakes(knn, topics):
+    def decode(value):
+        hanging.set()
+        awake.wait(2 * PATIENCE)
+        return json.loads(value)
+
+    clicks, hanging, awake = random_clicks(200), threading.Event(), threading.Event()
+    send(topics, clicks[:100])
+    with running(worker(knn, topics, kafka={"max_poll_interval_ms": 8000}, clicks=ClickFormat(decoder=decode))):
+        assert hanging.wait(PATIENCE)
+        with running(worker(knn, topics)):
+            assert_stored_once(DEFAULT_STATE, topics, clicks[:100], knn)
+            awake.set()
+        send(topics, clicks[100:])
+        assert_stored_once(DEFAULT_STATE, topics, clicks, knn)
+    assert_answered(topics, clicks, offline(knn, clicks))
+    assert len(topics.answers) == len(clicks)
+
+
 def test_a_broker_outage_shows_in_health_and_is_outlasted(knn, broker, topics, spawn):
     clicks = random_clicks(200)
     send(topics, clicks[:100])
@@ -124,6 +146,22 @@ def test_a_broker_outage_shows_in_health_and_is_outlasted(knn, broker, topics, s
     send(topics, clicks[100:])
     assert_answered(topics, clicks, offline(knn, clicks))
     process.wait_for(lambda: process.health()["status"] == "ok")
+
+
+def test_an_outage_is_outlasted_even_if_connecting_afresh_fails(knn, broker, topics, monkeypatch, caplog):
+    clicks = random_clicks(100)
+    with running(worker(knn, topics)) as stream:
+        with monkeypatch.context() as impatient:
+            broker.stop(1)
+            impatient.setattr(watch, "STALL_SECONDS", 1.0)
+            try:
+                wait_for(lambda: "trying again" in caplog.text.partition("connecting again")[2])
+                assert stream.engine.live.health.status == "down"
+            finally:
+                broker.start(1)
+        send(topics, clicks)
+        assert_answered(topics, clicks, offline(knn, clicks))
+        wait_for(lambda: stream.engine.live.health.status == "ok")
 
 
 def test_a_failed_produce_is_retried_and_learned_once(knn, spawn, tmp_path):
@@ -194,7 +232,7 @@ def test_bad_records_become_dead_letters_and_a_tombstone_erases(knn, topics):
         click("i1"),
         b"\xff not JSON",
         {"session_id": "s"},
-        click({"sku": "i2"}),
+        click(True),
         click("x" * 200_000),
         None,
         click("i3"),

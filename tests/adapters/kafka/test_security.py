@@ -5,7 +5,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from brokers import PATIENCE, Topics
+from brokers import Topics
 from confluent_kafka.admin import AclBinding, AclBindingFilter, ResourcePatternType
 from kafka_streams import assert_answered, assert_stored_once, running, send, wait_for_answers, worker
 from local_kafka import HOST, free_ports
@@ -111,9 +111,9 @@ def test_a_right_that_is_taken_away_shows_in_health_and_loses_nothing(knn, topic
         refused()
         wait_for_answers(topics, 1)
         topics.broker.ask("delete_acls", [right(AclBindingFilter, *needed)])
-        wait_for(refused, PATIENCE)
+        wait_for(refused)
         assert health.status == "down"
         topics.broker.ask("create_acls", [right(AclBinding, *needed)])
         assert_stored_once(DEFAULT_STATE, topics, sent, knn)
         assert_answered(topics, sent, offline(knn, sent))
-        wait_for(lambda: health.status == "ok", PATIENCE)
+        wait_for(lambda: health.status == "ok")

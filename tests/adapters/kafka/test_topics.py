@@ -58,11 +58,11 @@ def test_a_marker_on_a_quiet_partition_is_passed_beside_a_busy_one(knn, topics):
         send(topics, [("s0", "i1")], producer=busy)
         wait_for_answers(topics, 2)
         producer.abort_transaction(PATIENCE)
-        wait_for(lambda: send(topics, [("s0", "i1")], producer=busy) and topics.committed(1) == 4, PATIENCE)
+        wait_for(lambda: send(topics, [("s0", "i1")], producer=busy) and topics.committed(1) == 4)
     topics.broker.ask("delete_records", [TopicPartition(topics.clicks, 1, 4)])
     with running(worker(knn, topics)):
         send(topics, [("s1", "i3")])
-        wait_for(lambda: any(answer["item_id"] == "i3" for answer in list(topics.answers)), PATIENCE)
+        wait_for(lambda: any(answer["item_id"] == "i3" for answer in list(topics.answers)))
 
 
 def test_compacted_topics_are_read_past_empty_markers_and_take_dead_letters(knn, broker):
@@ -82,11 +82,11 @@ def test_compacted_topics_are_read_past_empty_markers_and_take_dead_letters(knn,
         (crashed := transactional(topics)).begin_transaction()
         send(topics, [("s2", "i4")], partitions=1, producer=crashed)
         transactional(topics)  # its successor aborts the transaction, and the cleaner empties that marker
-        wait_for(has_empty_marker, PATIENCE)
+        wait_for(has_empty_marker)
         (last,) = topics.send([(0, "last", b"not JSON")])
         places += send(topics, [("s2", "i5")], partitions=1)
         with running(worker(knn, topics, dead_letter_topic=topics.dead)) as stream:
-            wait_for(lambda: any(letter["source"]["offset"] == last for letter in list(topics.dead_letters)), PATIENCE)
+            wait_for(lambda: any(letter["source"]["offset"] == last for letter in list(topics.dead_letters)))
             wait_for_answers(topics, 3)
             assert stream.engine.live.health.status == "ok"
         kept = [("s1", "i2"), ("s0", "i3"), ("s2", "i5")]
@@ -106,7 +106,7 @@ def test_retention_of_read_clicks_is_harmless_and_of_unread_ones_stops_the_worke
         send(topics, clicks[:5], partitions=1)
         at_once = ConfigEntry("retention.ms", "1", incremental_operation=AlterConfigOpType.SET)
         broker.ask("incremental_alter_configs", [ConfigResource("TOPIC", topics.clicks, incremental_configs=[at_once])])
-        wait_for(lambda: topics.bounds(0) == (25, 25), PATIENCE)
+        wait_for(lambda: topics.bounds(0) == (25, 25))
         with pytest.raises(recokit.RecokitError, match="dropped offsets 20 to 24"):
             worker(knn, topics).run()
 
@@ -127,7 +127,7 @@ def test_a_recreated_topic_stops_the_worker(knn, broker, topics, refilled):
 def test_a_deleted_topic_shows_in_health_and_is_not_created_again(knn, broker, topics):
     with running(worker(knn, topics)) as stream:
         broker.delete(topics.clicks)
-        wait_for(lambda: stream.engine.live.health.status == "down", PATIENCE)
+        wait_for(lambda: stream.engine.live.health.status == "down")
         assert topics.clicks not in broker.describe()
 
 
@@ -135,5 +135,5 @@ def test_lag_is_what_the_group_has_yet_to_read(knn, broker):
     with closing(Topics(broker, answers={"config": {"max.message.bytes": 100}})) as topics:  # which takes no answer
         send(topics, random_clicks(7))
         with running(worker(knn, topics)) as stream:
-            wait_for(lambda: sample(stream, "lag") == 7, PATIENCE)
-            wait_for(lambda: "MessageSizeTooLarge" in stream.engine.live.health.problems.get("kafka", ""), PATIENCE)
+            wait_for(lambda: sample(stream, "lag") == 7)
+            wait_for(lambda: "MessageSizeTooLarge" in stream.engine.live.health.problems.get("kafka", ""))
