@@ -69,6 +69,14 @@ def test_a_saved_model_and_a_shops_lists_are_compared_on_one_later_log(run, writ
     assert "saved model loses to" in Path("comparison/report.html").read_text()
 
 
+def test_a_baseline_gets_the_item_table_that_a_saved_model_lacks(shop, later_shop):
+    model, table = recokit.Recommender.baseline("popularity").fit(shop), recokit.demo_items()
+    frame = recokit.compare(later_shop, variants={"live": model}, items=table)
+    expected = recokit.Recommender.baseline("recently-viewed").fit(shop, items=table).evaluate(later_shop)["P@20"]
+    assert row(frame, "recently-viewed")["P@20"] == expected
+    assert expected > model.as_baseline("recently-viewed").evaluate(later_shop)["P@20"]
+
+
 def test_a_saved_model_is_never_tested_on_what_it_learned(write_log, caplog):
     old, new = write_log(TRAIN, "1.csv"), write_log(TEST, "2.csv")
     model = recokit.Recommender.baseline("item-knn").fit(old)

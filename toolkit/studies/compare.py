@@ -49,10 +49,12 @@ def comparison(
     saved = {name: _with_items(each, items) for name, each in entrants.items() if isinstance(each, Recommender)}
     lists = {name: each for name, each in entrants.items() if isinstance(each, ItemLists)}
     names = [name for name in BASELINES if baselines and name not in entrants]
-    rivals: Mapping[str, Entrant] = {name: {"preset": name} for name in names}
+    rivals: dict[str, Entrant] = {name: {"preset": name} for name in names}
     first = next(iter(saved.values()), None)
     if first and not variants and test is None:  # the log is all for testing, and the model has the baselines' sessions
-        train, test, rivals = first.history, data, {name: first.as_baseline(name) for name in names}
+        train, test = first.history, data
+        # The model may never have seen the table, and one baseline needs its categories.
+        rivals |= {name: first.as_baseline(name) for name in names if not (items and name == "recently-viewed")}
     else:
         train, test = hold_out(data, TEST_SHARE) if test is None else (data, test)
     known = overlaid(train.attributes, first.attributes if first else None)
