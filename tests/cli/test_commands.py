@@ -54,6 +54,7 @@ def test_settings_come_in_layers_and_the_test_file_shapes_nothing(run, write_log
 
 
 def test_the_commands_give_what_python_gives(run, model, model_folder, later_shop, write_log):
+    later_shop = list(later_shop)  # only the ids, as the file has them
     log = write_log(later_shop)
     assert json.loads(run("evaluate", model_folder, log, "--json", "-k", 5, "--exclude", "seen")) == model.evaluate(
         later_shop, 5, exclude="seen"
