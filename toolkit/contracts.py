@@ -166,6 +166,8 @@ class Reranker(Component, ABC):
     """One that learns is fitted on held-out sessions, and is switched off where validation shows no gain."""
     knows_live: ClassVar[bool] = False
     """Set it if `score` is right for live clicks and unknown items too. Otherwise counts are blended in for those."""
+    drawn: ClassVar[int | None] = None
+    """Fit on only this many candidates of each list, which saves time and memory. See `Shortlist.inclusion`."""
 
     @abstractmethod
     def score(self, shortlist: Shortlist) -> Floats:

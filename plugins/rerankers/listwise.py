@@ -26,6 +26,7 @@ class Listwise(Reranker):
 
     config: ListwiseConfig
     learns = True
+    drawn = 40
 
     def score(self, shortlist: Shortlist) -> Floats:
         return self._perceptron.score(shortlist)

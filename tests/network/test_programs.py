@@ -54,12 +54,16 @@ class IncomingLayer(keras.layers.Layer):
 
 def untrained(encoder, head="cosine"):
     vectors = np.random.default_rng(0).standard_normal((ITEMS, 9), np.float32)
-    return Network.untrained(NetworkConfig(width=8, head=head), encoder, vectors, 0)
+    return Network.untrained(NetworkConfig(width=8, head=head), encoder, 0, vectors, 0)
+
+
+def encode(network, clicks, offsets):
+    return network.encode(network.vectors, clicks, np.zeros((len(clicks), 0), np.float32), offsets)
 
 
 def reloaded(network, folder):
     network.save(folder / "network.npz")
-    return Network.load(folder / "network.npz", network.config, network.encoder)
+    return Network.load(folder / "network.npz", network.config, network.encoder, 0)
 
 
 @pytest.mark.parametrize(
@@ -76,13 +80,13 @@ def test_ragged_sessions_encode_as_each_does_alone_in_keras(encoder, head, tmp_p
     rng, network = np.random.default_rng(0), untrained(encoder, head)
     offsets = offsets_of(np.append(rng.integers(6, size=150), [32, 17]))
     clicks = rng.integers(ITEMS, size=offsets[-1], dtype=np.int32)
-    network.encode(clicks, offsets)  # new weights must reach the graph that this traces
+    encode(network, clicks, offsets)  # new weights must reach the graph that this traces
     moved = [each + 0.1 * rng.standard_normal(each.shape, np.float32) for each in network.weights().arrays()]
     network.assign(Weights.of(moved))
-    drafted = network.encode(clicks, offsets)
+    drafted = encode(network, clicks, offsets)
     network.compile()
     loaded = reloaded(network, tmp_path)
-    queries, boosts = loaded.encode(clicks, offsets)
+    queries, boosts = encode(loaded, clicks, offsets)
     assert bool(loaded.lite) != isinstance(encoder, Unusual)
     assert drafted.queries == pytest.approx(queries, abs=1e-4)
     for session, (start, end) in list(enumerate(pairwise(offsets)))[1::15]:
@@ -125,7 +129,7 @@ def test_a_plugins_program_of_format_1_is_checked_before_it_is_served(tmp_path):
     for source in (network, other):
         source.compile()
         (tmp_path / FORMAT_1_PROGRAM).write_bytes(source.lite.flatbuffer)
-        loaded = Network.load(tmp_path / "network.npz", network.config, network.encoder)
+        loaded = Network.load(tmp_path / "network.npz", network.config, network.encoder, 0)
         assert bool(loaded.lite) == (source is network)
 
 
@@ -133,4 +137,4 @@ def test_a_number_that_is_not_finite_is_an_error():
     network = untrained(Plain())
     network.vectors[3] = np.nan
     with pytest.raises(recokit.RecokitError, match="not finite"):
-        network.encode(np.array([3], np.int32), np.arange(2))
+        encode(network, np.array([3], np.int32), np.arange(2))

@@ -1,5 +1,6 @@
 """Plugins from other packages, from scripts and from files of vectors."""
 
+import json
 import os
 import re
 import shutil
@@ -36,7 +37,8 @@ def test_the_example_package_installs_and_trains_beside_a_broken_one(tmp_path, w
     listing = python("-m", "recokit.cli", "plugins")
     assert all(text in listing for text in ("conv: A causal", "encoder.span=3", "'broken' fails to load", "stamp:"))
     options = ["--set=encoder.span=2", "--set=network.width=16", "--set=training.epochs=1"]
-    python("-m", "recokit.cli", "train", write_log(planted(100)), "--encoder", "conv", *options)
+    python("-m", "recokit.cli", "train", write_log(planted(100)), "--encoder", "conv", "--source", "openers", *options)
+    assert json.loads(next((tmp_path / "model").rglob("model.json")).read_text())["settings"]["sources"]["openers"]
     python("-m", "pytest", "-q", "-p", "no:cacheprovider", source)
     with pytest.raises(recokit.RecokitError, match="no encoder 'conv'"):
         recokit.load(tmp_path / "model")

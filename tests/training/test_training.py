@@ -1,21 +1,25 @@
 """What fitting promises."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import recokit
 from recokit import RecokitError
-from recokit.data.catalogue import Catalogue
+from recokit.network.context import click_context, context_columns
 from recokit.network.network import Network
 from recokit.plugins.embedders.skipgram import SkipGram
 from recokit.settings.layers import over_defaults
 from recokit.settings.recipe import Recipe
 from recokit.support.backend import keras, tf
 from recokit.testing import planted
+from recokit.training.assembly import Shop
+from recokit.training.drawing import by_priority
 from recokit.training.network.batches import Batches
 from recokit.training.network.loss import next_click_loss
+from recokit.training.network.negatives import Negatives
 from recokit.training.network.trainer import Trainer
 
 SMALL = {"retriever": "exact", "network": {"width": 16}, "training": {"epochs": 2}}
@@ -118,20 +122,32 @@ def test_each_objective_learns_the_pattern(settings):
     assert tf.keras.__version__.startswith("3")  # TensorFlow Recommenders has not changed it
 
 
+def adopted(lists):
+    sessions = recokit.Sessions.from_lists(lists)
+    shop = Shop.of(sessions, None, ())
+    return shop.adopt(shop.batch(sessions))
+
+
 def untrained(sessions, **settings):
     recipe = Recipe.parse(over_defaults(SMALL, settings))
-    vectors = np.random.default_rng(0).standard_normal((len(sessions.item_ids), 17), np.float32)
-    return recipe, Network.untrained(recipe.network, recipe.encoder, vectors, 0)
+    vectors = np.random.default_rng(0).standard_normal((sessions.catalogue.trained, 17), np.float32)
+    return recipe, Network.untrained(recipe.network, recipe.encoder, context_columns(sessions), vectors, 0)
 
 
-def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served():
-    sessions = Catalogue().adopt(recokit.Sessions.from_lists([list("abacbb"), list("defgh")]))
+def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served(monkeypatch):
+    monkeypatch.setattr("recokit.training.network.batches.BARE_SHARE", 0)
+    cart = {"item_id": "c", "event_type": "cart"}
+    sessions = adopted([["a", "b", "a", cart, "b", "b"], list("defgh")])
     recipe, network = untrained(sessions, network={"dropout": 0}, encoder={"dropout": 0})
-    step = next(Batches(sessions, recipe.training, 64, 32).epoch(network.vectors, np.random.default_rng(0)))
+    step = next(
+        Batches(sessions, recipe.training, 64, 32, network.context).epoch(network.vectors, np.random.default_rng(0))
+    )
     loss = next_click_loss(network.tower, None, tf.constant(network.vectors[step.rows]), *map(tf.constant, step[1:]))
     expected = 0
-    for clicks, offsets, (target,) in sessions.prefixes(32, 1):
-        (query,), boosts = network.encode(clicks, offsets)
+    for last in np.delete(np.arange(11), [5, 10]):
+        prefix, target = sessions.prefixes(np.array([last]), 32), sessions["item"][last + 1]
+        clicks, context = prefix["item"], click_context(prefix, network.context)
+        (query,), boosts = network.encode(network.vectors, clicks, context, prefix.offsets)
         copies = np.bincount(clicks, np.exp(boosts), len(network.vectors))
         odds = np.exp(network.vectors @ query) * np.where(copies, copies, 1)
         expected -= np.log(odds[target] / odds.sum())
@@ -139,14 +155,41 @@ def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served():
 
 
 def test_a_sampled_step_touches_only_the_rows_that_it_gathers():
-    sessions = Catalogue().adopt(recokit.Sessions.from_lists([[i, i + 1] for i in range(0, 4000, 2)]))
+    sessions = adopted([[i, i + 1] for i in range(0, 4000, 2)])
     recipe, network = untrained(sessions, training={"negatives": 32})
     trainer = Trainer(network, sessions.examples, recipe.training, 0, 1)
-    step = next(Batches(sessions, recipe.training, trainer.size, 32).epoch(network.vectors, np.random.default_rng(0)))
+    step = next(
+        Batches(sessions, recipe.training, trainer.size, 32, 0).epoch(network.vectors, np.random.default_rng(0))
+    )
     trainer._step(*step, np.float32(1))
     changed = np.flatnonzero((trainer.table.numpy() != network.vectors).any(axis=1))
     assert 64 < len(changed) < 200
     assert set(changed) <= set(step.rows)
+
+
+def test_the_negatives_correction_is_unbiased():
+    rng = np.random.default_rng(0)
+    vectors, clicked = rng.standard_normal((3000, 9), np.float32), np.arange(5)
+    negatives = Negatives(vectors, rng.zipf(1.5, 3000) % 500, 200, rng)
+    # What the step is about weighs the most, as in a softmax, and is also what is drawn the most.
+    odds = np.exp(vectors[:, :-1] @ vectors[0, :-1] / 2)
+    draws = [negatives.draw(clicked, rng) for _ in range(3000)]
+    assert np.mean([(odds[rows] / expected).sum() for rows, expected in draws]) == pytest.approx(odds.sum(), rel=0.02)
+    assert np.mean([odds[rows].mean() for rows, _ in draws]) > 1.5 * odds.mean()
+
+
+def test_the_rerankers_drawn_candidates_are_unbiased():
+    rng = np.random.default_rng(0)
+    chances, odds = np.tile(rng.dirichlet(np.ones(50)), (20_000, 1)), rng.exponential(size=50)
+    chances = (chances + 0.02) / 2
+    columns, inclusion = by_priority(chances, np.full(len(chances), 7), 10, rng)
+    assert (columns[:, 0] == 7).all()
+    assert (odds[columns] / inclusion).sum(axis=1).mean() == pytest.approx(odds.sum(), rel=0.01)
+
+
+def test_the_default_reranker_turns_on_and_helps(model, later_shop):
+    without = model.copy()._become(replace(model._fitted, pipeline=replace(model._pipeline, reranker=None)))
+    assert model.evaluate(later_shop)["MRR@20"] > without.evaluate(later_shop)["MRR@20"] + 2
 
 
 def test_a_bot_does_not_outweigh_the_visitors():
@@ -156,7 +199,7 @@ def test_a_bot_does_not_outweigh_the_visitors():
 
 
 def test_skip_gram_brings_neighbours_together():
-    sessions = Catalogue().adopt(planted())
+    sessions = planted()
     vectors = SkipGram().embed(sessions, 16, 0)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     place = np.array([int(item.removeprefix("item-")) for item in sessions.item_ids])

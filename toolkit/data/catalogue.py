@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recokit.data.attributes.likeness import Described, Use
 from recokit.data.attributes.lookalikes import Lookalikes
+from recokit.errors import RecokitError
 from recokit.support.arrays import NO_ROW, Ints, Mask
 
 if TYPE_CHECKING:
@@ -59,6 +62,13 @@ class Catalogue:
         """The offered rows, those that the most training sessions clicked first."""
         new = self.trained + np.flatnonzero(self.offered[self.trained :])
         return np.append(np.argsort(-self.popularity, kind="stable"), new).astype(np.int32)
+
+    def values(self, column: str) -> NDArray[Any]:
+        """An attribute by row, for `Batch.lookup`. It is NaN or None where an item has none."""
+        if self.attributes is None or column not in self.attributes:
+            raise RecokitError(f"the items have no attribute {column!r}: train with an item table that has it")
+        places = {item: place for place, item in enumerate(self.attributes["item_id"])}
+        return self.attributes[column].gather([*map(places.get, self.ids)]).to_numpy()  # type: ignore[list-item]
 
     def add(self, item: str) -> int:
         row = self.rows.setdefault(item, len(self.ids))

@@ -46,6 +46,9 @@ class Shortlist:
     columns: Sequence[Column]
     cold: Mask  # [sessions]: training met none of the session's items, nor any like them
     empty: Mask  # [sessions]: it has no click at all
+    # For a reranker that is fitted on drawn candidates, each one's chance of having been drawn. Take its logarithm
+    # off the scores under the softmax.
+    inclusion: Floats | float = 1.0
 
     def __getitem__(self, feature: str) -> Floats:
         return self.features[self.places([feature])[0]]  # type: ignore[no-any-return]
@@ -74,9 +77,9 @@ class Shortlist:
         return np.where(self.cold[:, None], self.popular, scores) if self.cold.any() else scores
 
     def take(self, sessions: Ints | slice) -> "Shortlist":
-        return Shortlist(
-            self.rows[sessions], self.features[:, sessions], self.columns, self.cold[sessions], self.empty[sessions]
-        )
+        rows, features = self.rows[sessions], self.features[:, sessions]
+        inclusion = np.broadcast_to(self.inclusion, self.rows.shape)[sessions]
+        return Shortlist(rows, features, self.columns, self.cold[sessions], self.empty[sessions], inclusion)
 
     def require_finite(self) -> None:
         for column, is_finite in zip(self.columns, np.isfinite(self.features).all(axis=(1, 2)), strict=True):

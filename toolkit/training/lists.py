@@ -9,6 +9,7 @@ from recokit.data.shortlist import Shortlist
 from recokit.evaluation.examples import later_goals, next_clicks
 from recokit.network.context import BARE_SHARE
 from recokit.support.arrays import NO_ROW, Ints
+from recokit.training.drawing import drawn
 from recokit.training.trials import Trial
 from recokit.training.validation import Asked, ask, ranks_in
 
@@ -33,16 +34,20 @@ def _lists(trial: Trial, goal: str | None) -> list[Lists]:
         examples = next_clicks(held.offsets)
     else:
         examples = later_goals(held.offsets, held["event"] == pipeline.catalogue.event_codes[goal])
-    drawn = rng.permutation(len(examples.lasts))
+    chosen = rng.permutation(len(examples.lasts))
 
     def useful(asked: Asked) -> Lists:
-        bare = np.random.default_rng(asked.examples[0]).random(len(asked.examples)) < BARE_SHARE
-        shortlist = asked.pipeline.shortlist(asked.prefixes.bared(bare))
+        rng = np.random.default_rng([pipeline.recipe.seed, asked.examples[0]])
+        shortlist = asked.pipeline.shortlist(asked.prefixes.bared(rng.random(len(asked.examples)) < BARE_SHARE))
+        shortlist.require_finite()
         places = ranks_in(shortlist.rows, asked.targets)
-        return Lists(shortlist.take(np.flatnonzero(places)), places[places > 0] - 1)
+        shortlist, answers = shortlist.take(np.flatnonzero(places)), places[places > 0] - 1
+        if count := pipeline.reranker and pipeline.reranker.drawn:
+            return Lists(drawn(shortlist, answers, count, rng), np.zeros_like(answers))
+        return Lists(shortlist, answers)
 
     # With more examples than either half needs, the halves share none.
-    frozen, learning = np.sort(drawn[: MOST_LISTS // 2]), np.sort(drawn[-MOST_LISTS // 2 :])
+    frozen, learning = np.sort(chosen[: MOST_LISTS // 2]), np.sort(chosen[-MOST_LISTS // 2 :])
     return [
         *ask(pipeline, held, examples.take(frozen), False, useful),
         *ask(pipeline, held, examples.take(learning), True, useful),
@@ -55,11 +60,12 @@ def _joined(parts: list[Lists]) -> Lists:
     rows = np.full((len(answers), max(part.shortlist.rows.shape[1] for part in parts)), NO_ROW, np.int32)
     # List by list in memory, which is how a fit reads it. Zeroed pages cost no memory until they are written.
     features = np.zeros((len(rows), len(columns), rows.shape[1]), np.float32).swapaxes(0, 1)
+    inclusion = np.ones(rows.shape, np.float32)
     cold, end = np.concatenate([part.shortlist.cold for part in parts]), len(rows)
     while parts:
         shortlist = parts.pop().shortlist
-        shortlist.require_finite()
         count, width = shortlist.rows.shape
         rows[end - count : end, :width], features[:, end - count : end, :width] = shortlist.rows, shortlist.features
+        inclusion[end - count : end, :width] = shortlist.inclusion
         end -= count
-    return Lists(Shortlist(rows, features, columns, cold, np.zeros_like(cold)), answers)
+    return Lists(Shortlist(rows, features, columns, cold, np.zeros_like(cold), inclusion), answers)

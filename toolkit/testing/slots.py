@@ -1,11 +1,5 @@
-"""The contract tests that every plugin should pass, the built-in ones included.
+"""Checks of embedders, encoders, retrievers and rerankers. Most train a small model with the plugin."""
 
-@pytest.mark.parametrize("check", recokit.testing.checks("encoder"))
-def test_contract(check):
-    check(MyEncoder())
-"""
-
-from collections.abc import Callable
 from copy import copy
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -53,8 +47,8 @@ def sees_no_later_click(encoder: Encoder) -> None:
 
     def states(clicks: Any) -> Any:
         extras = {name: tf.constant(clicks[..., :1]) for name in encoder.inputs}
-        if "rows" in extras:
-            extras["rows"] = tf.constant((clicks[..., :3] > 0).sum(axis=-1, keepdims=True, dtype=np.int32))
+        for name in extras.keys() & {"rows", "event", "gap"}:
+            extras[name] = tf.constant((clicks[..., :3] > 0).sum(axis=-1, keepdims=True, dtype=np.int32))
         return np.asarray(layer(tf.constant(clicks), training=False, **extras))
 
     clicks = rng.standard_normal((3, 8, WIDTH), np.float32)
@@ -83,21 +77,12 @@ def finds_the_best_allowed_items(retriever: Retriever) -> None:
         assert (found[:, :, None] == best[:, None]).sum() > 0.9 * best.size, "it misses the best rows"
 
 
-def checks(kind: str) -> list[Callable[[Any], None]]:
-    """Each takes a configured plugin of this kind, and raises AssertionError if it breaks the contract."""
-    own: dict[str, list[Callable[[Any], None]]] = {
-        "embedder": [repeats_with_its_seed],
-        "encoder": [sees_no_later_click],
-        "retriever": [finds_the_best_allowed_items],
-        "reranker": [],
-    }
-    return [*own[kind], learns_a_planted_pattern, ignores_the_rest_of_the_batch, survives_saving]
-
-
 def _trained(plugin: Component) -> Recommender:
     if (key := (type(plugin), repr(plugin))) not in _models:
         parts: dict[str, Any] = {"retriever": "exact", "reranker": "none", plugin.kind: plugin}
-        model = Recommender(**parts, network={"width": WIDTH}, training={"epochs": 1, "validation": 0.3})
+        # Validation would switch a bad reranker off, and the network alone would then pass for it.
+        training = {"epochs": 1, "validation": 0.3, "keep_reranker": True}
+        model = Recommender(**parts, network={"width": WIDTH}, training=training)
         _models[key] = model.fit(planted())
     return _models[key]
 
