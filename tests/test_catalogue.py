@@ -97,7 +97,9 @@ def test_the_goal_finds_complements_where_clicks_find_rivals(rich, later_shop):
 def test_explanations_name_the_new_evidence(rich):
     reasons = {why.text for _, _, each in rich.explain(["pink tent"]) for why in each}
     assert {"same category as in this session", "looks like pink tent"} <= reasons
-    ((item, _, why),) = rich.explain([{"item_id": "red mug", "event_type": "cart"}, "blue desk"], 1, goal="purchase")
+    ((item, _, why),) = rich.explain(
+        ["red mug", {"item_id": "red mug", "event_type": "cart"}, "red kettle"], 1, goal="purchase"
+    )
     assert item == "red mug"
     assert "its cart event in this session" in [each.text for each in why]
 

@@ -143,7 +143,8 @@ def test_trends_fade_by_the_clock():
                 len(set(each)) * 0.5 ** ((clock[-1] - time) / 60 / minutes)
                 for each, time in zip(log, clock, strict=True)
             )
-            share = (sum(0.5 ** (age / 60 / minutes) for age in ages) + 1000 * share) / (total + 1000)
+            count = sum(0.5 ** (age / 60 / minutes) for age in ages)
+            share = ((count if name == "14d" else max(count - 1, 0)) + 1000 * share) / (total + 1000)
             expected[f"popular_{name}"] = 100_000 * share
         assert_has(found, expected)
 

@@ -6,6 +6,7 @@ import pytest
 import recokit
 from recokit import RecokitError
 from recokit.counts import ring
+from recokit.counts.clock import Clock, ticked
 from recokit.data.sessions import Click
 from recokit.evaluation.scoring import score
 from recokit.ranking import learning
@@ -83,13 +84,15 @@ def test_an_empty_session_gets_what_is_popular_now_and_the_discontinued_fades(mo
 
 
 @pytest.mark.parametrize("wrong", [0.0, 4e9])
-def test_a_few_wrong_clocks_fade_nothing(model, wrong):
-    answers = []
-    for times in ([model.trained_until] * 4, [wrong] * 4):
-        live = model.copy()
-        teach(live, [[Click("red mug", None, time)] for time in times])
-        answers.append(dict(live.recommend([])))
-    assert answers[0] == pytest.approx(answers[1], rel=0.02)
+def test_wrong_clocks_fade_little(wrong):
+    starts = 1.7e9 + 60.0 * np.arange(100)
+
+    def seconds(wrong_visits):
+        times = np.insert(starts, 50, [wrong] * wrong_visits)
+        return ticked(Clock.started(starts), times, np.ones(len(times), bool))[0].seconds
+
+    assert seconds(4) == seconds(0)
+    assert seconds(0) - 3600 < seconds(100) < seconds(0) + 7 * 3600
 
 
 def test_counts_go_on_when_their_ring_wraps():

@@ -64,6 +64,8 @@ def shares(fading: Fading, row: int, learned: int, out: Floats) -> float:
     idle, share = fading.moments[moment, NOW] - fading.items[line, LAST_SEEN], 0.0
     for span in range(SPANS):
         count = fading.items[line, COUNTS + span] * _fade(idle, span)
+        if span:  # one visit alone makes no trend
+            count = max(count - 1, 0)
         share = (count + TRUST * share) / (fading.moments[moment, TOTALS + span] + TRUST)
         out[span] = share
     return share

@@ -138,6 +138,8 @@ class Batch:
 
     def ids(self, rows: Iterable[int]) -> list[str]:
         ids = self.catalogue.ids
+        if not self.strangers:
+            return list(map(ids.__getitem__, rows))
         return [ids[row] if row < len(ids) else self.strangers[row - len(ids)] for row in rows]
 
     def on(self, catalogue: Catalogue) -> "Batch":
@@ -165,11 +167,10 @@ class Batch:
         columns = {name: values[clicks] for name, values in self.columns.items()}
         return replace(self, offsets=np.unique(offsets_of(clicks)[self.offsets]), columns=columns)
 
-    def bared(self, sessions: Mask) -> Self:
-        """With these sessions as a caller would give them who has only their ids."""
-        clicks = np.repeat(sessions, self.lengths)
-        bared = {name: np.where(clicks, value, self[name]) for name, value in BARE.items()}
-        return replace(self, columns={**self.columns, **bared})
+    def without(self, column: str, sessions: Mask) -> Self:
+        """With these sessions as a caller would give them who lacks the "time" or the "event"."""
+        values = np.where(np.repeat(sessions, self.lengths), BARE[column], self[column])
+        return replace(self, columns={**self.columns, column: values})
 
     def split(self, newest: int) -> tuple[Self, Self]:
         """(the older sessions, the `newest` ones)"""

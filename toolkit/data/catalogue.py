@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
-
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np

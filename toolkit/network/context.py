@@ -10,7 +10,8 @@ from recokit.data.catalogue import VIEW
 
 GAP_EDGES = np.array([3, 10, 30, 90, 300, 1800])  # seconds; each range between them has a column
 GAP_COLUMNS = len(GAP_EDGES) + 1
-BARE_SHARE = 0.25  # of the training sessions are shown as bare ids, which is all that some callers have
+# Shares of the training sessions that are shown without times, and without types as well: some callers have no more.
+UNTIMED_SHARE, BARE_SHARE = 0.35, 0.2
 
 
 def context_columns(sessions: Batch) -> int:

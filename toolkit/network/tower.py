@@ -9,6 +9,8 @@ from recokit.network.head import CosineHead, DotHead, parts
 from recokit.settings.layers import NetworkConfig
 from recokit.support.backend import keras, seeded, tf
 
+CONTEXT_GAIN = 4  # brings a type or a gap to about the size of an item, so that the encoder notices it early
+
 
 def _repeated(rows: tf.Tensor) -> tf.Tensor:
     earlier = tf.range(tf.shape(rows)[1])[:, None] > tf.range(tf.shape(rows)[1])
@@ -62,7 +64,9 @@ class Tower(keras.layers.Layer):
         vectors = self.dropout(parts(items)[0], training=training)  # [sessions, clicks, width]
         extras = {name: CLICK_INPUTS[name](rows, items, context) for name in self.wanted}
         inputs = vectors * self.width**0.5
-        states = self.encoder(inputs + self.context(context) if self.context else inputs, training=training, **extras)
+        if self.context:
+            inputs += CONTEXT_GAIN * self.context(context)
+        states = self.encoder(inputs, training=training, **extras)
         if states.shape.rank != 3 or states.shape[-1] != self.width:
             raise RecokitError(f"the encoder must return [sessions, clicks, {self.width}], not {states.shape}")
         return self.head(states, vectors)  # type: ignore[no-any-return]

@@ -49,7 +49,7 @@ def answer(
             shortlist, rows, scores = arrangement.ranked(batch, depths[part.start], _rows_of(batch, banned[part]))
         else:
             shortlist = pipeline.shortlist(batch, depths[part.start], allowed)
-            rows, scores = pipeline.order(shortlist)
+            rows, scores = pipeline.order(shortlist, k + max(map(len, banned[part])))
         found = named(batch, rows, scores, k, banned[part])
         for session in _fallbacks(shortlist):
             found[session].fallback = True

@@ -7,7 +7,8 @@ import numpy as np
 from recokit.data.batch import Batch, Moments
 from recokit.data.shortlist import Shortlist
 from recokit.ranking.caps import Caps
-from recokit.ranking.pipeline import ABSENT, Pipeline
+from recokit.ranking.ordering import ABSENT
+from recokit.ranking.pipeline import Pipeline
 from recokit.support.arrays import NO_ROW, Floats, Ints, Mask
 
 MOST_SEARCHES = 3  # among boosted items, for one answer
@@ -59,8 +60,7 @@ class Arrangement:
         return shortlist, rows, scores
 
     def _best_of(self, tier: Mask, batch: Batch, count: int) -> Ints:
-        rows, _ = self._pipeline.order(self._pipeline.shortlist(batch, count, tier))
-        return rows[:, :count]
+        return self._pipeline.order(self._pipeline.shortlist(batch, count, tier), count)[0]
 
     def _favoured(self) -> tuple[Ints, list[Mask]]:
         """(the most boosted rows, while they are few enough to join every shortlist; masks to search for the rest)"""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recokit.data.shortlist import Shortlist
-from recokit.support.arrays import Floats
+from recokit.support.arrays import NO_ROW, Floats
 
 NEW_REPEAT = 0.1  # odds that a visitor returns to an item that the model has never met
 PRIOR_WEIGHT = 4  # live votes that one training session is worth
@@ -19,4 +19,5 @@ def blended(chances: Floats, shortlist: Shortlist, reranked: bool) -> Floats:
         votes = shortlist["live"] / (1 + np.minimum(known, trained)) if reranked else shortlist["live"]
     if "recency" in shortlist:
         votes = votes + prior * NEW_REPEAT * shortlist["recency"] * (trained == 0)
-    return (prior * chances + votes) / (prior + votes.sum(axis=1, keepdims=True))  # type: ignore[no-any-return]
+    total = prior + votes.sum(axis=1, keepdims=True, dtype=np.float64)
+    return np.where(shortlist.rows == NO_ROW, chances, (prior * chances + votes) / total)

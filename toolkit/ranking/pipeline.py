@@ -15,12 +15,11 @@ from recokit.network.source import NetworkSource
 from recokit.ranking.blend import blended
 from recokit.ranking.goals import Goal
 from recokit.ranking.merging import merged
+from recokit.ranking.ordering import best_first, softmax
 from recokit.settings.recipe import Recipe
 from recokit.support.arrays import NO_ROW, Floats, Ints, Mask
 
 NETWORK = "network"  # its name among the parts
-ABSENT = -1.0  # the chance of a place that has no candidate
-HOPELESS = -1e30  # and its logit
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,24 +73,15 @@ class Pipeline:
         clueless = shortlist.empty if self.knows_live else shortlist.cold
         if clueless.any():
             logits[clueless] = shortlist.popular[clueless]
-        absent = shortlist.rows == NO_ROW
-        logits[absent] = HOPELESS
-        best = logits.max(axis=1, keepdims=True)
-        if not np.isfinite(best).all():
+        chances: Floats = softmax(logits, shortlist.rows)
+        if np.isnan(chances.sum()):
             shortlist.require_finite()
             raise RecokitError(f"{self.reranker or 'the network'!r} gave a score that is not finite")
-        chances: Floats = np.exp(logits - best)
-        chances /= chances.sum(axis=1, keepdims=True)
-        if not self.knows_live:
-            chances = blended(chances, shortlist, self.reranker is not None)
-        chances[absent] = ABSENT
-        return chances
+        return chances if self.knows_live else blended(chances, shortlist, self.reranker is not None)
 
-    def order(self, shortlist: Shortlist) -> tuple[Ints, Floats]:
-        """(rows, chances), each [sessions, candidates], best first, ending in NO_ROW where there are fewer."""
-        chances = self.chances(shortlist)
-        order = np.argsort(-chances, axis=1, kind="stable") + chances.shape[1] * np.arange(len(chances))[:, None]
-        return shortlist.rows.take(order), chances.take(order)
+    def order(self, shortlist: Shortlist, count: int) -> tuple[Ints, Floats]:
+        """(rows, chances) of each list's best `count`, best first, ending in NO_ROW where there are fewer."""
+        return best_first(shortlist.rows, self.chances(shortlist), count)  # type: ignore[no-any-return]
 
     def for_goal(self, goal: str | None) -> Self:
         if goal is None:

@@ -17,11 +17,11 @@ from recokit.ranking.goals import Goal
 from recokit.ranking.pipeline import Pipeline
 from recokit.settings.recipe import Recipe
 from recokit.support.arrays import Ints
-from recokit.training.assembly import Shop, counted, goal_counts, indexed
+from recokit.training.assembly import Shop, counted, goal_counts, indexed, searching_exactly
 from recokit.training.baselines import beside_baselines
 from recokit.training.checkpoint import Checkpoint
 from recokit.training.second_stage import divided, goal_reranker, with_reranker
-from recokit.training.trials import Trial, with_items_struck
+from recokit.training.trials import Trial, as_listed_then, likely_dead, with_items_struck
 from recokit.training.validation import hold_out, popular_ranks
 
 log = logging.getLogger("recokit")
@@ -52,10 +52,12 @@ def fit(
         log.info("Item attribute %s", use)
     older, held = hold_out(shop.batch(sessions), recipe.training.validation)
     fitted, judged = divided(held)
-    trial, report = _trial(recipe, shop.adopt(older), held, checkpoint)
+    dead = likely_dead(shop, older, held, recipe.seed)
+    trial, report = _trial(recipe, as_listed_then(shop, older, held, dead).adopt(older), held, checkpoint)
+    trial = trial._replace(pipeline=indexed(trial.pipeline, network_of(trial.pipeline), trial.history))
     trials = [trial._replace(held=fitted)]
     if recipe.reranker and recipe.reranker.learns and fitted.examples:
-        trials += _more_trials(trials[0], shop)
+        trials += _more_trials(trials[0], shop, dead)
     pipeline, ranks = with_reranker(trials, judged)
     report |= {"sessions": len(sessions), "examples": sessions.examples}
     if judged.examples:
@@ -130,13 +132,14 @@ def _trial(recipe: Recipe, history: Batch, held: Batch, checkpoint: Checkpoint |
         network, report = train_network(pipeline, history, held, checkpoint)
         if recipe.reranker and recipe.reranker.learns and held.examples:
             favour_recent(recipe, network, history, held.examples)
-    return Trial(indexed(pipeline, network, history), history, held), report
+    return Trial(searching_exactly(pipeline, network), history, held), report
 
 
-def _more_trials(trial: Trial, shop: Shop) -> list[Trial]:
-    trials = [with_items_struck(trial, shop)]
+def _more_trials(trial: Trial, shop: Shop, dead: set[str]) -> list[Trial]:
+    trials = [with_items_struck(trial, as_listed_then(shop, trial.history, trial.held, dead))]
     if trial.held.examples < ENOUGH_TO_RERANK:
         log.info("The log is small, so an earlier stretch of it is held out too, for the reranker to learn from")
         older, held = hold_out(trial.history, EARLIER_SHARE)
-        trials.append(_trial(trial.pipeline.recipe, shop.adopt(older), held, None)[0])
+        history = as_listed_then(shop, older, held, dead).adopt(older)
+        trials.append(_trial(trial.pipeline.recipe, history, held, None)[0])
     return [each for each in trials if each]

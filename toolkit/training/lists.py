@@ -7,7 +7,7 @@ import numpy as np
 
 from recokit.data.shortlist import Shortlist
 from recokit.evaluation.examples import later_goals, next_clicks
-from recokit.network.context import BARE_SHARE
+from recokit.network.context import BARE_SHARE, UNTIMED_SHARE
 from recokit.support.arrays import NO_ROW, Ints
 from recokit.training.drawing import drawn
 from recokit.training.trials import Trial
@@ -38,7 +38,9 @@ def _lists(trial: Trial, goal: str | None) -> list[Lists]:
 
     def useful(asked: Asked) -> Lists:
         rng = np.random.default_rng([pipeline.recipe.seed, asked.examples[0]])
-        shortlist = asked.pipeline.shortlist(asked.prefixes.bared(rng.random(len(asked.examples)) < BARE_SHARE))
+        draws = rng.random(len(asked.examples))
+        prefixes = asked.prefixes.without("time", draws < UNTIMED_SHARE).without("event", draws < BARE_SHARE)
+        shortlist = asked.pipeline.shortlist(prefixes)
         shortlist.require_finite()
         places = ranks_in(shortlist.rows, asked.targets)
         shortlist, answers = shortlist.take(np.flatnonzero(places)), places[places > 0] - 1

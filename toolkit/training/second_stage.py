@@ -19,7 +19,7 @@ from recokit.support.arrays import Ints
 from recokit.training.assembly import goal_counts
 from recokit.training.lists import Lists, lists_of
 from recokit.training.trials import Trial
-from recokit.training.validation import Asked, K, ask, excluding, ranks_in
+from recokit.training.validation import Asked, K, ask, enough, excluding, ranks_in
 
 log = logging.getLogger("recokit")
 
@@ -97,7 +97,7 @@ def _judge(pipelines: Sequence[Pipeline], before: Batch, judged: Batch) -> list[
 
     def work(asked: Asked) -> tuple[Ints, list[list[Ints]]]:
         shortlist = asked.pipeline.shortlist(asked.prefixes, K)
-        orders = [pipeline.order(shortlist)[0] for pipeline in pipelines]
+        orders = [pipeline.order(shortlist, enough(asked.prefixes))[0] for pipeline in pipelines]
         return asked.examples, [
             [ranks_in(each[:, :K], asked.targets) for each in (rows, excluding("current", rows, asked.prefixes))]
             for rows in orders

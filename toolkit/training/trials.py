@@ -1,8 +1,10 @@
 """Pipelines with sessions that they never saw: what a reranker is fitted on."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from recokit.data.batch import Batch
 from recokit.ranking.pipeline import Pipeline
@@ -10,12 +12,34 @@ from recokit.training.assembly import Shop, counted, searching_exactly
 
 NEW_SHARE = 0.1  # of the held-out clicks should be on items that the pipeline never met
 STRUCK_EXAMPLES = 8000
+LEAST_ARRIVING = 0.05  # of the catalogue
 
 
 class Trial(NamedTuple):
     pipeline: Pipeline  # with no reranker
     history: Batch  # what it was trained on
     held: Batch
+
+
+def as_listed_then(shop: Shop, history: Batch, held: Batch, dead: set[str]) -> Shop:
+    """Without the table's items that arrived after `held`, which would only teach that new products get no clicks."""
+    if shop.table is None:
+        return shop
+    listed = dead.union(clicked(history), clicked(held))
+    return replace(shop, table=shop.table.filter(pl.col("item_id").is_in(listed)))
+
+
+def likely_dead(shop: Shop, older: Batch, held: Batch, seed: int) -> set[str]:
+    """Of the table's items with no click at all, those that are left when as many as lately arrived count as new."""
+    known, lately = clicked(older), clicked(held)
+    listed = [] if shop.table is None else shop.table["item_id"].to_list()
+    unclicked = [item for item in listed if item not in known and item not in lately]
+    arriving = max(len(lately - known), round(LEAST_ARRIVING * len(known)))
+    return {unclicked[place] for place in np.random.default_rng(seed).permutation(len(unclicked))[arriving:]}
+
+
+def clicked(batch: Batch) -> set[str]:
+    return set(batch.ids(np.unique(batch["item"]).tolist()))
 
 
 def with_items_struck(trial: Trial, shop: Shop) -> Trial | None:

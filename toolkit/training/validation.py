@@ -81,7 +81,7 @@ def ranks_of(pipeline: Pipeline, held: Batch, examples: Examples, question: Ques
     """[examples]: the same for the targets of these."""
 
     def work(asked: Asked) -> tuple[Ints, Ints]:
-        rows, _ = asked.pipeline.order(asked.pipeline.shortlist(asked.prefixes, K))
+        rows, _ = asked.pipeline.order(asked.pipeline.shortlist(asked.prefixes, K), enough(asked.prefixes))
         if isinstance(question.exclude, str):
             rows = excluding(question.exclude, rows, asked.prefixes)
         return asked.examples, ranks_in(rows[:, :K], asked.targets)
@@ -92,6 +92,11 @@ def ranks_of(pipeline: Pipeline, held: Batch, examples: Examples, question: Ques
     return ranks
 
 
+def enough(batch: Batch) -> int:
+    """How many ranked rows leave K, whichever of a session's own are excluded."""
+    return K + int(batch.lengths.max())
+
+
 def excluding(mode: str, rows: Ints, batch: Batch) -> Ints:
     """Ranked `rows` without the session's own that "current" or "seen" leaves out."""
     purchases = [code for name, code in batch.catalogue.event_codes.items() if name in PURCHASES]
@@ -100,7 +105,6 @@ def excluding(mode: str, rows: Ints, batch: Batch) -> Ints:
     hidden = padded(
         np.where(is_out, batch["item"], NO_ROW), batch.offsets[:-1], batch.lengths, int(batch.lengths.max())
     )
-    rows = rows[:, : K + hidden.shape[1]]
     is_hidden = (rows[:, :, None] == hidden[:, None]).any(axis=2)
     return np.take_along_axis(np.where(is_hidden, NO_ROW, rows), np.argsort(is_hidden, axis=1, kind="stable"), axis=1)
 

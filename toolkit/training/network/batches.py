@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recokit.data.batch import Batch
-from recokit.network.context import BARE_SHARE, click_context
+from recokit.network.context import BARE_SHARE, GAP_COLUMNS, UNTIMED_SHARE, click_context
 from recokit.settings.layers import TrainingConfig
 from recokit.support.arrays import Floats, Ints, padded, ranges
 from recokit.training.network.negatives import Negatives
@@ -55,7 +55,8 @@ class Batches:
             block = padded(self.clicks, starts, lengths, lengths.max())
             context = self.context.take(starts[:, None] + np.arange(lengths.max() - 1), axis=0, mode="clip")
             if context.size:
-                context[rng.random(len(starts)) < BARE_SHARE] = False
+                draws = rng.random(len(starts))
+                context[draws < UNTIMED_SHARE, :, :GAP_COLUMNS] = context[draws < BARE_SHARE] = False
             rows = clicked = np.unique(block[block >= 0])
             if objective == "in-batch":
                 expected: Floats = self.size * self.counts[rows] / len(self.clicks)
