@@ -16,8 +16,10 @@ demo: .venv/installed
 test: .venv/installed
 	$(PYTEST) -n 2 --dist loadfile
 
+# Leaves out the folders whose tests each train a model, and whatever is marked slow.
 quick: .venv/installed
-	$(PYTEST) -n 2 --dist loadfile -m 'not slow'
+	$(PYTEST) -n 2 --dist loadfile -m 'not slow' \
+		$(addprefix --ignore=tests/,cli network plugins studies training storage/test_export.py test_recipes.py test_warm_up.py)
 
 # Three brokers fill a small machine, so these tests run alone.
 cluster: .venv/installed
