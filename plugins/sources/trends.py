@@ -9,7 +9,7 @@ from recokit.contracts import Batch, Column, Config, Feature, LiveClicks, Search
 from recokit.counts import fading as f
 from recokit.counts.clock import Clock, ticked
 from recokit.counts.fading import Fading, count_live, count_training, shares, shares_now
-from recokit.counts.ledger import FIRST_ITEM, WINDOW, line_of, new_ledger, with_line_for
+from recokit.counts.ledger import FIRST_ITEM, WINDOW, fetch_lines, line_of, new_ledger, with_line_for
 from recokit.data.batch import NO_CLICK
 from recokit.data.shortlist import TRENDING
 from recokit.support.arrays import NO_ROW, Floats, Ints
@@ -91,8 +91,11 @@ class Trends(Source, Feature):
 def _describe(fading: Fading, rows: Ints, learned: Ints, out: Floats) -> None:
     found = np.zeros(f.SPANS)
     for session in range(len(rows)):
+        fetch_lines(fading.items, rows[session])
         now = fading.moments[learned[session] % WINDOW, f.NOW]
         for column, row in enumerate(rows[session]):
+            if row == NO_ROW:
+                break
             shares(fading, row, learned[session], found)
             for span in range(f.SPANS):
                 out[span, session, column] = SHARE_OF * found[span]

@@ -192,6 +192,16 @@ def test_the_default_reranker_turns_on_and_helps(model, later_shop):
     assert model.evaluate(later_shop)["MRR@20"] > without.evaluate(later_shop)["MRR@20"] + 2
 
 
+def test_the_search_finds_that_long_sessions_need_more_clicks():
+    rng = np.random.default_rng(0)
+    # Each session comes round to the same 40 items again, which no window of 32 clicks can know.
+    log = [np.tile(rng.choice(400, 40, replace=False), 3).tolist() for _ in range(150)]
+    model = fit(log, reranker="none", network={"dropout": 0.1}, encoder="stamp", training={"search_minutes": 60})
+    assert model.settings["network"] == {**model.settings["network"], "max_clicks": 120, "dropout": 0.1}
+    assert model.settings["training"]["search_minutes"] == 0
+    assert model.report["validation"]["model"]["P@20"] > 50
+
+
 def test_a_bot_does_not_outweigh_the_visitors():
     model = recokit.Recommender.baseline("popularity").fit([*planted(300), ["x", "y"] * 500_000, *planted(300)])
     assert model.report["examples"] < 3000

@@ -16,6 +16,8 @@ FADED = 60  # half-lives, after which a count is as good as zero
 # An item's share over one span starts from its share over the slower one, which counts as this many clicks.
 # So a quiet shop's few latest clicks cannot outvote its week.
 TRUST = 1000.0
+LONE_VISIT = 1.0  # is taken off the count over every span but the slowest, so that one visitor makes no trend
+LN_2 = float(np.log(2))
 
 # Columns of the items' ledger, after its own. The clock counts seconds from the first training click.
 VISITS, BORN, LAST_SEEN, COUNTS = range(1, 5)
@@ -63,9 +65,13 @@ def shares(fading: Fading, row: int, learned: int, out: Floats) -> float:
     line, moment = line_of(fading.items, row, learned), learned % WINDOW
     idle, share = fading.moments[moment, NOW] - fading.items[line, LAST_SEEN], 0.0
     for span in range(SPANS):
-        count = fading.items[line, COUNTS + span] * _fade(idle, span)
-        if span:  # one visit alone makes no trend
-            count = max(count - 1, 0)
+        count, ignored = fading.items[line, COUNTS + span], LONE_VISIT if span else 0.0
+        # Fading takes at least this much away, which settles most counts without an exponential.
+        if count > ignored * (1 + LN_2 * idle / HALF_LIVES[span]):
+            count *= _fade(idle, span)
+            count = max(count - ignored, 0)
+        else:
+            count = 0.0
         share = (count + TRUST * share) / (fading.moments[moment, TOTALS + span] + TRUST)
         out[span] = share
     return share

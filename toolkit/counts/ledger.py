@@ -6,8 +6,9 @@ A line that a live click changes is first copied into the window's slot for that
 
 import numpy as np
 
-from recokit.support.arrays import Floats
+from recokit.support.arrays import Floats, Ints
 from recokit.support.kernels import step
+from recokit.support.prefetch import prefetch
 
 WINDOW = 512  # live clicks that can be looked back over; its slots are the table's first lines
 BLANK = WINDOW  # the line of every item that has none of its own
@@ -33,6 +34,14 @@ def line_of(ledger: Floats, row: int, learned: int) -> int:
     while ledger[line, CHANGED] > learned:
         line = int(ledger[line, CHANGED]) % WINDOW
     return line
+
+
+@step
+def fetch_lines(ledger: Floats, rows: Ints) -> None:
+    """Start loading these items' lines, which are scattered."""
+    for row in rows:
+        prefetch(np.intp(ledger.ctypes.data) + (FIRST_ITEM + row) * ledger.strides[0])
+        prefetch(np.intp(ledger.ctypes.data) + (FIRST_ITEM + row + 1) * ledger.strides[0] - 1)
 
 
 @step

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recokit.counts import tally as t
-from recokit.counts.ledger import line_of
+from recokit.counts.ledger import fetch_lines, line_of
 from recokit.counts.ring import LAST_SEEN, SESSIONS, SINCE_START, TREND_SPANS, TRENDS, WRAP, Memory
 from recokit.counts.tally import Tally, clear, slot_for
 from recokit.counts.votes import count_votes
@@ -40,6 +40,8 @@ def count_related(
     out, pulls = np.zeros((COLUMNS, *rows.shape), np.float32), np.zeros(wanted.places, np.float32)
     for session in range(len(rows)):
         learned, own = min(moments.learned[session], live), clicks[offsets[session] : offsets[session + 1]]
+        fetch_lines(memory.items, own)
+        fetch_lines(memory.items, found[session])
         size = 0
         while size < found.shape[1] and found[session, size] != NO_ROW:
             rows[session, size] = found[session, size]

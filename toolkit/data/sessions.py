@@ -49,7 +49,7 @@ def as_clicks(
     clicks = []
     for entry in listed(session, argument):
         if type(entry) is str and entry in known:
-            clicks.append(Click(entry))
+            clicks.append(tuple.__new__(Click, (entry, None, None)))  # as Click(entry), in half the time
             continue
         click = entry if type(entry) is Click and _is_clean(entry, known) else _as_click(entry, reading, known)
         if reading.keeps(click.event_type) and (click.item_id in known or click.item_id not in reading.missing):

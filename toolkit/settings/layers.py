@@ -47,6 +47,8 @@ class TrainingConfig(Config):
     """Adagrad's peak rate for item rows. The full objective touches every row, so it uses Adam for them too."""
     validation: float = Field(0.2, gt=0, le=0.5)
     """Share of the newest sessions held out, up to about 100,000 examples."""
+    search_minutes: float = Field(0, ge=0)
+    """About the most time to spend in all, trying more clicks, depth and epochs on validation. 0 tries nothing."""
     keep_reranker: bool = False
     """Keep a reranker that learns even if validation shows no gain from it."""
 
@@ -98,9 +100,8 @@ PRESETS: dict[str, Settings] = {
         "training": {"objective": "full", "learning_rate": 1e-3, "epochs": 5, "batch_size": 1024, "validation": 0.1},
     },
     "best": {
-        "encoder": {"layers": 2, "expansion": 2},
         "reranker": {"width": 96},
-        "training": {"negatives": 4096},
+        "training": {"negatives": 4096, "search_minutes": 30},
         "shortlist": {"retrieved": 96, "neighbours": 500},
     },
     "popularity": {**IDS_ONLY, "encoder": "none", "reranker": "popularity", "shortlist": {"neighbours": 4}},

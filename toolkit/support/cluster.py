@@ -4,6 +4,10 @@ import json
 import os
 
 
+def is_alone() -> bool:
+    return not os.environ.get("TF_CONFIG")
+
+
 def is_chief() -> bool:
     """Only one of the workers in TF_CONFIG writes files: the chief, or else the first."""
     config = json.loads(os.environ.get("TF_CONFIG") or "{}")

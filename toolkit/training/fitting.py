@@ -17,6 +17,7 @@ from recokit.ranking.goals import Goal
 from recokit.ranking.pipeline import Pipeline
 from recokit.settings.recipe import Recipe
 from recokit.support.arrays import Ints
+from recokit.support.cluster import is_alone
 from recokit.training.assembly import Shop, counted, goal_counts, indexed, searching_exactly
 from recokit.training.baselines import beside_baselines
 from recokit.training.checkpoint import Checkpoint
@@ -128,8 +129,13 @@ def _trial(recipe: Recipe, history: Batch, held: Batch, checkpoint: Checkpoint |
     if recipe.encoder:
         from recokit.training.network.epochs import train_network
         from recokit.training.network.fine_tuning import favour_recent
+        from recokit.training.network.search import Search
 
-        network, report = train_network(pipeline, history, held, checkpoint)
+        if recipe.training.search_minutes and held.examples and is_alone():  # workers' clocks would disagree
+            recipe, network, report, *_ = Search(pipeline, history, held, checkpoint).best
+            pipeline = replace(pipeline, recipe=recipe)
+        else:
+            network, report = train_network(pipeline, history, held, checkpoint)
         if recipe.reranker and recipe.reranker.learns and held.examples:
             favour_recent(recipe, network, history, held.examples)
     return Trial(searching_exactly(pipeline, network), history, held), report
