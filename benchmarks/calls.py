@@ -1,5 +1,7 @@
-"""Times the Python calls, ids in and out."""
+"""Times the Python calls, ids in and out: python benchmarks/calls.py MODEL LOG"""
 
+import json
+import sys
 from time import perf_counter
 
 import numpy as np
@@ -37,3 +39,7 @@ def measure(model, sessions):
         "similar_items_ms": milliseconds(model.similar_items, known),
         "explain_ms": milliseconds(model.explain, asked[:30]),
     }
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(recokit.load(sys.argv[1]), list(recokit.read_sessions(sys.argv[2])))))

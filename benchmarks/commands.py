@@ -51,8 +51,8 @@ def _with_model(model, log, work):
     commands = {
         "recommend": ["recommend", model, sessions[0][0]],
         "recommend --input": ["recommend", model, "--input", log, "--output", "answers.parquet"],
-        "evaluate": ["evaluate", model, log],
-        "evaluate --replay": ["evaluate", model, log, "--replay"],
+        "evaluate": ["evaluate", model, log, "--json"],
+        "evaluate --replay": ["evaluate", model, log, "--replay", "--json"],
         "stream --input": ["stream", model, "--input", "clicks.jsonl"],
         "export": ["export", model, "--out", "saved-model"],
         "train --from": ["train", log, "--from", model, "--out", f"{model}-warm"],

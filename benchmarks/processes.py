@@ -20,10 +20,10 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def command(*arguments, cwd):
+def command(*arguments, cwd, python=sys.executable):
     """`recokit ARGUMENTS` from start to exit: its seconds and its peak memory."""
     started, megabytes = perf_counter(), 0.0
-    line = [sys.executable, "-m", "recokit.cli", *map(str, arguments)]
+    line = [python, "-m", "recokit.cli", *map(str, arguments)]
     with subprocess.Popen(line, cwd=cwd, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             megabytes = max(megabytes, peak_megabytes(process.pid))

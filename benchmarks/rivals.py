@@ -13,11 +13,11 @@ PEERS = {
 }
 
 
-def environment(peer, work):
+def environment(peer, requirements, work):
     folder = work / "environments" / peer
     if not (folder / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        install = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-compile", *PEERS[peer]]
+        install = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-compile", *requirements]
         subprocess.run(install, check=True, stdout=sys.stderr)
         (folder / "installed").touch()
     return folder / "bin" / "python"
@@ -25,8 +25,8 @@ def environment(peer, work):
 
 def measure(data, work):
     figures = {}
-    for peer in PEERS:
-        command = [environment(peer, work), Path(__file__).with_name("peers") / f"{peer}.py", data]
+    for peer, requirements in PEERS.items():
+        command = [environment(peer, requirements, work), Path(__file__).with_name("peers") / f"{peer}.py", data]
         printed = subprocess.run(command, cwd=work, check=True, stdout=subprocess.PIPE, text=True).stdout
         figures[peer] = json.loads(printed.splitlines()[-1])
     return figures

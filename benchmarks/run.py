@@ -11,6 +11,7 @@ from pathlib import Path
 import calls
 import commands
 import reading
+import release
 import rivals
 import scale
 import serve
@@ -41,9 +42,11 @@ def read_logs(*_):
 PARTS = {
     "train": commands.train,  # the later parts use its models
     "peers": rivals.measure,
+    "release": release.measure,
     "python": python,
     "cli": commands.others,
     "stream": lambda *places: each_model(stream.measure, *places),
+    "leader-change": lambda *places: each_model(stream.measure_leader_change, *places, ["default"]),
     "stream-memory": lambda *places: each_model(stream.measure_memory, *places, ["default"]),
     "http": lambda *places: each_model(serve.measure, *places),
     "reading": read_logs,

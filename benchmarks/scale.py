@@ -12,12 +12,12 @@ from generated import generated_log
 from processes import command, peak_megabytes
 
 import recokit
+from recokit.data.sessions import Click
+from recokit.network.search import ExactSearch
 from recokit.ranking.answers import locate
 
 
 def measure(clicks, items, work):
-    from recokit.network.search import ExactSearch  # loads TensorFlow, which would count in the other parts' memory
-
     train, test = generated_log(clicks, items, seed=1).split(newest=2000)
     model = recokit.Recommender(embedder={"epochs": 1}, training={"epochs": 1, "negatives": 256}).fit(train)
     figures = {
@@ -28,11 +28,13 @@ def measure(clicks, items, work):
         "P@20": model.evaluate(test)["P@20"],
     }
     pipeline = model._pipeline
-    queries = pipeline.network.encode(
-        *locate(pipeline, [each for each in calls.prefixes(test, 512) if each[0] in model])
-    )[0]
+    asked = [[*map(Click, each)] for each in calls.prefixes(test, 512) if each[0] in model]
+    queries = pipeline.network.encode(locate(pipeline, asked))[2].queries
     found = {}
-    for name, search in (("scann", pipeline.retriever.search), ("exact", ExactSearch(pipeline.network.vectors))):
+    for name, search in (
+        ("scann", pipeline.network.retriever.search),
+        ("exact", ExactSearch(pipeline.network.vectors)),
+    ):
         figures[f"{name}_ms"] = calls.milliseconds(lambda query, search=search: search(query[None], 64), queries[:100])
         started = perf_counter()
         found[name] = search(queries, 64)

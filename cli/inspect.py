@@ -9,8 +9,8 @@ from recokit.cli._options import Json, Log
 
 if TYPE_CHECKING:
     from recokit.data.attributes.likeness import Use
-    from recokit.data.items import ItemTable
     from recokit.data.sessions import Sessions
+    from recokit.ranking.item_table import ItemTable
 
 
 @with_log_options
@@ -27,9 +27,9 @@ def inspect(
     reader: LogReader,
 ) -> None:
     """Describe a click log, and what training will make of it."""
-    from recokit.data.items import read_items
     from recokit.data.logs.reading import read_log
     from recokit.data.summary import summarise
+    from recokit.ranking.item_table import read_items
 
     log, table = read_log(data, **reader.options()), read_items(items, table=items_table) if items else None
     summary, uses = summarise(log, table), _uses(log.sessions, table)

@@ -13,7 +13,7 @@ from recokit.errors import RecokitError
 
 if TYPE_CHECKING:
     from recokit.data.sessions import Sessions
-    from recokit.recommender import Recommender
+    from recokit.recommender import Event, Recommender
 
 log = logging.getLogger("recokit")
 
@@ -58,7 +58,10 @@ def train(
     sessions = demo_shop() if data is None else reader.read(data, model.reading if start else None)
     table = read_items(items, table=items_table) if items else None
     if data is None:
-        table, goal = table or read_items(demo_items()), goal or (["purchase"] if not layers else None)
+        table, goal = (
+            table or read_items(demo_items()),
+            goal or (["purchase"] if model.settings["reranker"]["name"] == "listwise" else None),
+        )
     tested = require_examples(reader.read(test, sessions.reading)) if test else None
 
     if start:
@@ -82,8 +85,7 @@ def train(
     out.print(f"\nSaved to {folder} after {model.report['seconds']:.0f} s of training.")
     session = next(iter(sessions.split(1)[1]))[:2]
     if data is None:
-        out.print(f"\nA visitor of the generated shop who clicked {' and then '.join(session)} is shown:")
-        print_table(["item", "score"], [(item, f"{score:.3f}") for item, score in model.recommend(session, k=5)])
+        _show_demo(model, session)
     out.print(f"\nTry next: {shlex.join(['recokit', 'recommend', str(folder), '--explain', '--', *session])}")
 
 
@@ -107,3 +109,16 @@ def _show(model: "Recommender", tested: "Sessions | None") -> None:
         rows[f"test, baseline {result['baseline']['name']}"] = result["baseline"]
     if rows:
         print_accuracy(rows)
+
+
+def _show_demo(model: "Recommender", session: list[str]) -> None:
+    pages = {
+        f"A visitor of the generated shop who clicked {' and then '.join(session)}": model.recommend(session, k=5),
+        "One on the pink tent, a new product with no click yet,": model.recommend(["pink tent"], 3, exclude="current"),
+    }
+    if "purchase" in model.goals:
+        cart: list[Event] = ["red tent", {"item_id": "red tent", "event_type": "cart"}]
+        pages["One with the red tent in the cart"] = model.recommend(cart, 3, goal="purchase", exclude="seen")
+    for visitor, answer in pages.items():
+        out.print(f"\n{visitor} is shown:")
+        print_table(["item", "score"], [(item, f"{score:.3f}") for item, score in answer])

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from recokit.contracts import Tune as Tune
     from recokit.data.demo import demo_items as demo_items
     from recokit.data.demo import demo_shop as demo_shop
-    from recokit.data.items import read_items as read_items
     from recokit.data.logs import read_sessions as read_sessions
     from recokit.data.sessions import Sessions as Sessions
     from recokit.errors import RecokitError as RecokitError
+    from recokit.ranking.item_table import read_items as read_items
     from recokit.ranking.rules import Rules as Rules
     from recokit.recommender import Recommender as Recommender
     from recokit.recommender import load as load
@@ -45,7 +45,7 @@ _MODULES = {
     "demo_items": "data.demo",
     "demo_shop": "data.demo",
     "RecokitError": "errors",
-    "read_items": "data.items",
+    "read_items": "ranking.item_table",
     "read_sessions": "data.logs",
     "Recommender": "recommender",
     "load": "recommender",

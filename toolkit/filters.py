@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:  # so that `recokit --help` does not wait for NumPy and Polars
-    from recokit.data.items import ItemTable
+    from recokit.ranking.item_table import ItemTable
     from recokit.ranking.rules import Boost, Rules
 
 Mode = Literal["none", "current", "seen"]
@@ -40,7 +40,7 @@ class Filters:
         """The item table, read afresh."""
         if self.items is None:
             return None
-        from recokit.data.items import read_items  # Polars is slow to import
+        from recokit.ranking.item_table import read_items  # Polars is slow to import
 
         return read_items(self.items, table=self.items_table)
 

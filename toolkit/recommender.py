@@ -293,7 +293,7 @@ class Recommender:
     def update_items(self, items: Any) -> None:
         """Take on a newer item table, whose new products then work at once. A model trained without one ignores it."""
         from recokit.data.attributes.values import overlaid
-        from recokit.data.items import read_items
+        from recokit.ranking.item_table import read_items
 
         pipeline = self._fitted.pipeline
         if (known := pipeline.catalogue.attributes) is None:
@@ -425,7 +425,7 @@ class Recommender:
 def _attributes(items: Any, clicked: set[str]) -> "pl.DataFrame | None":
     if items is None:
         return None
-    from recokit.data.items import read_items
+    from recokit.ranking.item_table import read_items
 
     table = read_items(items)
     table.check(clicked)

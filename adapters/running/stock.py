@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
 
-from recokit.data.items import ItemTable
 from recokit.filters import Filters
+from recokit.ranking.item_table import ItemTable
 from recokit.ranking.rules import Rules
 
 REREAD_SECONDS = 15.0  # for a table in SQL, which cannot say that it changed

@@ -17,7 +17,7 @@ class Openers(recokit.Source, recokit.Feature):
     """The items that sessions most often start with, such as those of a campaign's landing pages."""
 
     config: OpenersConfig
-    columns = (recokit.Column("openings", "visitors often start here", count=True, blurred=True),)
+    columns = (recokit.Column("openings", "visitors often start here", is_count=True, blurred=True),)
 
     def fit(self, batch: recokit.Batch) -> None:
         self.openings = np.bincount(batch["item"][batch.offsets[:-1]])

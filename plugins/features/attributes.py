@@ -62,17 +62,17 @@ def _columns(catalogue: Catalogue) -> list[Column]:
         columns += [
             Column(f"same:{name}", same),  # as the last item's
             Column(f"session_share:{name}", same),  # of the latest clicks that have the candidate's label
-            Column(f"size:{name}", count=True),  # items with its label
-            Column(f"share:{name}", f"popular in its {name}", count=True, blurred=True),  # of their sessions
-            Column(f"transitions:{name}", f"its {name} often follows that of {{last}}", count=True),
+            Column(f"size:{name}", is_count=True),  # items with its label
+            Column(f"share:{name}", f"popular in its {name}", is_count=True, blurred=True),  # of their sessions
+            Column(f"transitions:{name}", f"its {name} often follows that of {{last}}", is_count=True),
         ]
     for name in columns_of(catalogue.uses, "number"):
         near = f"near in {name}"
         columns += [
             Column(f"value:{name}"),  # on a log scale, in standard deviations from the mean
             Column(f"ratio:{name}"),  # less the last item's
-            Column(f"distance:{name}", near, count=True),  # the same without its sign
-            Column(f"session_distance:{name}", near, count=True),  # its mean over the latest clicks
+            Column(f"distance:{name}", near, is_count=True),  # the same without its sign
+            Column(f"session_distance:{name}", near, is_count=True),  # its mean over the latest clicks
         ]
     columns += [Column("likeness", "looks like {last}"), Column("session_likeness", "looks like {last}")]
     if texts := " and ".join(columns_of(catalogue.uses, "text")):

@@ -11,9 +11,9 @@ from recokit.support.kernels import kernel
 
 TIME_COLUMNS = (
     Column("timed"),  # 1 if the last click's gap is known
-    Column("gap", count=True),  # seconds between the last two clicks
-    Column("dwell", "looked at for long", count=True),  # seconds that the session spent on the candidate
-    Column("since", count=True),  # seconds since it last clicked the candidate
+    Column("gap", is_count=True),  # seconds between the last two clicks
+    Column("dwell", "looked at for long", is_count=True),  # seconds that the session spent on the candidate
+    Column("since", is_count=True),  # seconds since it last clicked the candidate
 )
 TIMED, GAP, DWELL, SINCE = range(len(TIME_COLUMNS))
 LONGEST = 86_400.0  # seconds; a longer time says no more, and is likely a wrong one

@@ -58,7 +58,9 @@ def _inputs(sample: Shortlist) -> tuple[Perceptron, Floats, Floats]:
     """(layers without weights, which read every column that varies; each input's mean and spread, [inputs, 1])"""
     values = sample.features[:, sample.rows != NO_ROW]
     read = [column for column, each in zip(sample.columns, values, strict=True) if column.learnable and np.ptp(each)]
-    reader = Perceptron([each.name for each in read if each.count], [each.name for each in read if not each.count], [])
+    reader = Perceptron(
+        [each.name for each in read if each.is_count], [each.name for each in read if not each.is_count], []
+    )
     inputs = reader.with_logarithms(values[sample.places(reader.counts + reader.others)]).astype(np.float64)
     mean, spread = inputs.mean(axis=1, keepdims=True), inputs.std(axis=1, keepdims=True) + LEAST_SPREAD
     return reader, mean.astype(np.float32), spread.astype(np.float32)

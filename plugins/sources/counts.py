@@ -24,21 +24,23 @@ class Counts(Source, Feature):
 
     reads_moments = True
     columns = (
-        Column("live", "clicked with this session's items just now", count=True),  # near them, since training
-        Column("follows", FOLLOWS, count=True),  # came right after the last click
-        Column("follows_lately", FOLLOWS, count=True),  # the same, with newer sessions counting more
-        Column("follows_pair", FOLLOWS, count=True),  # came right after the last two clicks
-        Column("precedes", TOGETHER, count=True),  # came right before the last click
-        Column("ahead", FOLLOWS, count=True),  # came after it, by 1 / distance
-        Column("with_last", TOGETHER, count=True),  # shared a session with the last click
-        Column("with_earlier", TOGETHER, count=True),  # shared a session with earlier clicks
-        Column("with_lately", TOGETHER, count=True),  # shared a newer session with any click
-        Column("neighbours", TOGETHER, count=True),  # was in similar sessions, by their similarity (V-SKNN)
-        Column("popularity", POPULAR, count=True, blurred=True),  # sessions that clicked the candidate
-        Column("trend_slow", TRENDING, count=True, blurred=True),  # the same, fading over a quarter of the training log
-        Column("trend", TRENDING, count=True, blurred=True),  # over a sixteenth
-        Column("trend_fast", TRENDING, count=True, blurred=True),  # over a sixty-fourth
-        Column("voters", count=True, blurred=True),  # sessions that voted through the last click
+        Column("live", "clicked with this session's items just now", is_count=True),  # near them, since training
+        Column("follows", FOLLOWS, is_count=True),  # came right after the last click
+        Column("follows_lately", FOLLOWS, is_count=True),  # the same, with newer sessions counting more
+        Column("follows_pair", FOLLOWS, is_count=True),  # came right after the last two clicks
+        Column("precedes", TOGETHER, is_count=True),  # came right before the last click
+        Column("ahead", FOLLOWS, is_count=True),  # came after it, by 1 / distance
+        Column("with_last", TOGETHER, is_count=True),  # shared a session with the last click
+        Column("with_earlier", TOGETHER, is_count=True),  # shared a session with earlier clicks
+        Column("with_lately", TOGETHER, is_count=True),  # shared a newer session with any click
+        Column("neighbours", TOGETHER, is_count=True),  # was in similar sessions, by their similarity (V-SKNN)
+        Column("popularity", POPULAR, is_count=True, blurred=True),  # sessions that clicked the candidate
+        Column(
+            "trend_slow", TRENDING, is_count=True, blurred=True
+        ),  # the same, fading over a quarter of the training log
+        Column("trend", TRENDING, is_count=True, blurred=True),  # over a sixteenth
+        Column("trend_fast", TRENDING, is_count=True, blurred=True),  # over a sixty-fourth
+        Column("voters", is_count=True, blurred=True),  # sessions that voted through the last click
         Column("learning"),  # from 0 for a frozen model to 1 once it has learned a thousand live clicks
     )
 
@@ -58,9 +60,7 @@ class Counts(Source, Feature):
     def propose(self, batch: Batch, search: Search) -> Ints:
         # Nothing reads the votes of a model that has no reranker and has learned nothing live.
         neighbours = search.neighbours if search.reranked or self._live else 0
-        rows, counts = self._count(
-            batch, search.found, search.allowed, Wanted(search.count, search.related, neighbours)
-        )
+        rows, counts = self._count(batch, search.found, search.allowed, Wanted(search.size, search.related, neighbours))
         batch.notes[self] = (rows, counts, neighbours)
         return rows
 

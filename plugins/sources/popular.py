@@ -10,19 +10,19 @@ class Popular(Source, Feature):
     """Fills a list that the network has left short with the items that the most training sessions clicked."""
 
     columns = (
-        Column("trained", "popular", count=True, blurred=True),  # training sessions with the candidate
-        Column("last_trained", count=True, learnable=False),  # and with the last item
+        Column("trained", "popular", is_count=True, blurred=True),  # training sessions with the candidate
+        Column("last_trained", is_count=True, learnable=False),  # and with the last item
     )
 
     def prepare(self, catalogue: Catalogue) -> None:
         self._order = catalogue.by_popularity
 
     def propose(self, batch: Batch, search: Search) -> Ints:
-        short = np.count_nonzero(search.found != NO_ROW, axis=1) < search.count
+        short = np.count_nonzero(search.found != NO_ROW, axis=1) < search.size
         if not short.any():
             return search.found[:, :0]
         order = self._order if search.allowed is None else self._order[search.allowed[self._order]]
-        return np.where(short[:, None], order[: search.count], NO_ROW)
+        return np.where(short[:, None], order[: search.size], NO_ROW)
 
     def describe(self, batch: Batch, rows: Ints) -> Floats:
         out = np.empty((len(self.columns), *rows.shape), np.float32)

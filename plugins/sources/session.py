@@ -8,13 +8,13 @@ from recokit.support.arrays import NO_ROW, Floats, Ints, padded
 from recokit.support.kernels import kernel
 
 COLUMNS = (
-    Column("repeats", REPEAT, count=True),  # the candidate's clicks in this session
-    Column("recency", REPEAT, count=True),  # 1 if it is the last click, 1/2 if the one before, and so on
-    Column("followed_here", REPEAT, count=True),  # times that it came right after the last item in this session
-    Column("first", REPEAT, count=True),  # 1 if it is the earliest of the session's clicks that are read
-    Column("length", count=True),  # clicks in this session
-    Column("repeat_share", count=True),  # share of them that were repeats of a candidate
-    Column("last_repeats", count=True),  # and how many were on the last item, if that is a candidate
+    Column("repeats", REPEAT, is_count=True),  # the candidate's clicks in this session
+    Column("recency", REPEAT, is_count=True),  # 1 if it is the last click, 1/2 if the one before, and so on
+    Column("followed_here", REPEAT, is_count=True),  # times that it came right after the last item in this session
+    Column("first", REPEAT, is_count=True),  # 1 if it is the earliest of the session's clicks that are read
+    Column("length", is_count=True),  # clicks in this session
+    Column("repeat_share", is_count=True),  # share of them that were repeats of a candidate
+    Column("last_repeats", is_count=True),  # and how many were on the last item, if that is a candidate
 )
 REPEATS, RECENCY, FOLLOWED_HERE, FIRST, LENGTH, REPEAT_SHARE, LAST_REPEATS = range(len(COLUMNS))
 

@@ -31,12 +31,16 @@ class Trends(Source, Feature):
     """Popularity that fades by the clock, over five spans from minutes to weeks. The reranker chooses among them."""
 
     config: TrendsConfig
+    _fading: Fading
     reads_moments = True
     columns = (
         # Shares of all clicks, with these half-lives.
-        *(Column(f"popular_{span}", TRENDING, count=True, blurred=True) for span in ("14d", "2d", "4h", "30m", "now")),
-        Column("age", "a recent arrival", count=True),  # hours since the candidate's first click
-        Column("idle", count=True),  # and since its last
+        *(
+            Column(f"popular_{span}", TRENDING, is_count=True, blurred=True)
+            for span in ("14d", "2d", "4h", "30m", "now")
+        ),
+        Column("age", "a recent arrival", is_count=True),  # hours since the candidate's first click
+        Column("idle", is_count=True),  # and since its last
     )
 
     def fit(self, batch: Batch) -> None:

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 from recokit import RecokitError, read_sessions
+from recokit.data.epochs import epoch_seconds
 from recokit.data.logs import lines as text_lines
-from recokit.data.times import as_seconds, epoch_seconds
+from recokit.data.times import as_seconds
 
 CLEAN = "session_id,item_id,timestamp\ns1,b,1700000060\ns2,c,1700000100\ns1,a,1700000000\ns2,a,1700000200\n"
 TEN_O_CLOCK = datetime(2024, 3, 14, 10, tzinfo=UTC).timestamp()

@@ -6,7 +6,7 @@ import pytest
 
 import recokit
 from recokit.plugins.embedders.pretrained import Pretrained
-from recokit.testing import ITEMS, planted
+from recokit.testing.slots import ITEMS, planted
 
 
 def vectors_file(path, vectors):

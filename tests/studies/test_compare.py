@@ -12,7 +12,7 @@ from recokit.settings.layers import BASELINES
 from recokit.studies.charts import scale
 from recokit.studies.lists import ItemLists
 from recokit.studies.slices import intervals
-from recokit.testing import ITEMS, planted
+from recokit.testing.slots import ITEMS, planted
 
 SMALL = ("--set", "network.width=16", "--set", "training.epochs=1", "--retriever", "exact")
 KNN = {"knn": {"preset": "item-knn"}}

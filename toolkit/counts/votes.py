@@ -28,14 +28,14 @@ class Shared(NamedTuple):
     """The click of the session through which neighbours are found."""
 
     row: int
-    weight: float
+    weight: np.float32
     is_last: bool
     previous: int  # the row before the session's last, or NO_ROW
 
 
 class Neighbour(NamedTuple):
     size: int  # lines of `Tally.near`
-    similarity: float  # the weights of the session's items that it has
+    similarity: np.float32  # the weights of the session's items that it has
     has_voted: bool  # through a later click of the session
     has_pair: bool  # it came to the shared item from where the session did
     is_long: bool

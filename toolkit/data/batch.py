@@ -103,7 +103,7 @@ class Batch:
         gaps = np.full(len(self["time"]) + 1, np.nan)  # the spare place is where an empty last session starts
         np.subtract(self["time"][1:], self["time"][:-1], out=gaps[1:-1])
         gaps[self.offsets[:-1]] = np.nan
-        return np.maximum(gaps[:-1], 0)
+        return gaps[:-1].clip(0)
 
     @property
     def repeats(self) -> Mask:

@@ -2,9 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -15,11 +15,7 @@ from recokit.data.logs.lists import one_item_a_row
 from recokit.data.logs.sources import Source
 from recokit.data.logs.tables import LINE, OVERLONG, Table
 from recokit.data.names import all_usual, listing, named, plain, usual
-from recokit.data.sessions import ItemId
 from recokit.errors import RecokitError
-
-if TYPE_CHECKING:
-    from recokit.ranking.rules import Rules
 
 log = logging.getLogger("recokit")
 
@@ -34,12 +30,8 @@ _NUMBER = r"\d[\d\s,.']*(?:e[+-]?\d+)?"
 
 
 @dataclass(frozen=True)
-class ItemTable:
-    """A table of stock or attributes lists the catalogue, and no other item qualifies. A block list only blocks.
-
-    >>> rules = read_items("items.csv").rules(categories=["shoes"])
-    >>> model.recommend(["sku-1"], rules=rules)
-    """
+class ItemFacts:
+    """A table of stock or attributes lists the catalogue, and no other item qualifies. A block list only blocks."""
 
     blocked: frozenset[str]  # blocked, unavailable or not allowed, by any of its rows
     allowed: frozenset[str] | None  # None for a block list
@@ -60,18 +52,6 @@ class ItemTable:
             raise RecokitError(problem)
         log.warning(problem)
 
-    def rules(
-        self,
-        categories: Sequence[str] = (),
-        block: Iterable[ItemId] = (),
-        allow: Iterable[ItemId] | None = None,
-        **more: Any,
-    ) -> "Rules":
-        """The table's rules, narrowed by any that `Rules` takes. Nothing here widens them."""
-        from recokit.ranking.rules import Rules  # which stands above the data
-
-        return Rules(block, allow, categories=categories, table=self, **more)
-
     def members(self, category: str) -> frozenset[str]:
         return members_of(category, self.categories or {})
 
@@ -83,12 +63,7 @@ def members_of(category: str, categories: Mapping[str, frozenset[str]]) -> froze
     return categories[category]
 
 
-def read_items(
-    source: Any, *, table: str | None = None, query: str | None = None, encoding: str = "utf-8"
-) -> ItemTable:
-    """Read an item table from a file, database or data frame. Whatever is unclear is an error, never a yes."""
-    if isinstance(source, ItemTable):
-        return source
+def read_facts(source: Any, table: str | None, query: str | None, encoding: str) -> ItemFacts:
     parts: list[pl.DataFrame] = []
     # A JSON export may have the key `blocked` only on the few lines where it is true.
     Source(source, encoding, table, query, json_lines_searched=None).read(lambda each: parts.append(_verdicts(each)))
@@ -98,7 +73,7 @@ def read_items(
     # A table that rules out all that it lists is a block list, whatever else it says of those items.
     is_catalogue = rows["of_catalogue"].any() and not rows["ruled_out"].all()
     allowed = rows.filter("allowed") if "allowed" in rows else rows if is_catalogue else None
-    return ItemTable(
+    return ItemFacts(
         blocked=frozenset(rows.filter("ruled_out")["item"]),
         allowed=None if allowed is None else frozenset(allowed["item"]),
         categories=_by_category(rows) if "categories" in rows else None,

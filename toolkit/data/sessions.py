@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
+from recokit.data.epochs import EPOCH_LIMIT
 from recokit.data.ids import DECIMAL, as_event_type, listed
 from recokit.data.ids import as_id as as_id
 from recokit.data.ids import as_ids as as_ids
 from recokit.data.ids import spellings as spellings
 from recokit.data.pauses import end_of, with_pauses
 from recokit.data.reading import Reading as Reading
-from recokit.data.times import EPOCH_LIMIT, as_seconds
+from recokit.data.times import as_seconds
 from recokit.errors import RecokitError
 from recokit.support.arrays import Floats, Ints, Mask, offsets_of, ranges
 

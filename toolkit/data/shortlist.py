@@ -19,7 +19,7 @@ REPEAT, SIMILAR, POPULAR, TRENDING = "repeat", "similar to {nearest}", "popular"
 class Search(NamedTuple):
     """What a source is asked for. The pipeline drops a proposal that is listed already or is not allowed."""
 
-    count: int  # candidates that the answer needs
+    size: int  # candidates that the answer needs
     allowed: Mask | None  # [catalogue rows], or None for all
     found: Ints  # [sessions, candidates]: what the earlier sources proposed, ending in -1
     related: int  # further places, for the session's own items and those clicked with them
@@ -32,7 +32,7 @@ class Column(NamedTuple):
 
     name: str
     reason: str | None = None  # what `explain` calls this evidence; "{last}" and "{nearest}" become item ids
-    count: bool = False  # never negative, and best read as a logarithm
+    is_count: bool = False  # never negative, and best read as a logarithm
     blurred: bool = False  # a count of the item's own clicks, exact enough to recognise the item by
     learnable: bool = True  # False if a reranker that read it would overfit
 
@@ -66,7 +66,7 @@ class Shortlist:
     @property
     def popular(self) -> Floats:
         """Log-probabilities, up to a constant, from popularity alone."""
-        return np.log(self[next(filter(self.__contains__, POPULARITIES))] + np.float32(NEVER))
+        return np.log(self[next(filter(self.__contains__, POPULARITIES))] + np.float32(NEVER))  # type: ignore[no-any-return]
 
     @property
     def network(self) -> Floats:
@@ -82,8 +82,8 @@ class Shortlist:
         return Shortlist(rows, features, self.columns, self.cold[sessions], self.empty[sessions], inclusion)
 
     def require_finite(self) -> None:
-        for column, is_finite in zip(self.columns, np.isfinite(self.features).all(axis=(1, 2)), strict=True):
-            if not is_finite:
+        for column, values in zip(self.columns, self.features, strict=True):
+            if not np.isfinite(values).all():
                 raise RecokitError(f"the feature {column.name!r} has a value that is not finite")
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recokit.data.items import ItemTable
+from recokit.data.items import ItemFacts
 from recokit.data.logs.reading import Log
 from recokit.data.names import usual
 from recokit.data.sessions import Sessions
@@ -16,7 +16,7 @@ _HURRIED_CLICKS = 30
 _BOTS_SHOWN = 5
 
 
-def summarise(log: Log, table: ItemTable | None) -> dict[str, Any]:
+def summarise(log: Log, table: ItemFacts | None) -> dict[str, Any]:
     sessions, lengths = log.sessions, log.sessions.lengths
     counts = np.bincount(sessions.items)
     read = np.minimum(lengths, sessions.click_limit)
@@ -65,7 +65,7 @@ def _categories(sessions: Sessions) -> int | None:
     return sessions.attributes[found[0]].drop_nulls().n_unique()
 
 
-def _coverage(table: ItemTable, clicked: set[str]) -> dict[str, int | None]:
+def _coverage(table: ItemFacts, clicked: set[str]) -> dict[str, int | None]:
     table.check(clicked)
     listed = table.allowed
     return {

@@ -1,4 +1,4 @@
-"""Times as people write them. A log's times are nanoseconds since 1970 until its clicks are in order."""
+"""Times as people write them."""
 
 import re
 from contextlib import suppress
@@ -6,29 +6,15 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 from numbers import Real
 
+from recokit.data.epochs import LATEST, SECOND, epoch_seconds
 from recokit.data.ids import MISSING
 from recokit.data.time_forms import COMPACT_FORMATS, form_of
 from recokit.errors import RecokitError
 
-SECOND = 10**9
-DAY = 86_400 * SECOND
-LATEST = 9 * 10**18  # the year 2255, just short of what 64 bits hold
-# 1e11 is the year 5138 in seconds and 1973 in milliseconds, so no real time is in doubt.
-EPOCH_LIMIT = 10**11
-TICKS_PER_SECOND = (1, 10**3, 10**6)
 _PLAIN_EPOCH = re.compile(r"(?:1[0-8][0-9]{8,17}|[0-9]{1,7})(?:\.[0-9]+)?")  # these cannot be dates such as 20240301
 _RECENT = (10**9, 19 * 10**8)  # in seconds, 2001 to 2030
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _LONGEST_TIME = 100  # characters
-
-
-def epoch_seconds(number: float) -> float:
-    """An epoch time in seconds, milliseconds, microseconds or nanoseconds, as seconds.
-
-    >>> epoch_seconds(1_700_000_000_500)
-    1700000000.5
-    """
-    return number / ticks_per_second(number)
 
 
 def as_seconds(value: object, time_format: str | None = None, month_first: bool | None = None) -> float | None:
@@ -97,7 +83,3 @@ def _written_seconds(text: str, time_format: str | None, month_first: bool | Non
     if month_first is None and None not in (by_day, by_month) and by_day != by_month:
         raise RecokitError(f"{text!a} could be day-first or month-first: give ISO 8601, or train with --time-format")
     return by_month if by_day is None or (month_first and by_month is not None) else by_day
-
-
-def ticks_per_second(number: float) -> int:
-    return next((ticks for ticks in TICKS_PER_SECOND if abs(number) < EPOCH_LIMIT * ticks), SECOND)

@@ -52,7 +52,7 @@ class NetworkSource(Source, Feature):
     def propose(self, batch: Batch, search: Search) -> Ints:
         clicks, offsets, encoded = self.encode(batch)
         batch.notes[self] = (clicks, offsets, *encoded, COMPARED if search.reranked else 0)
-        count, allowed = self._searchable(search.count, search.allowed)
+        count, allowed = self._searchable(search.size, search.allowed)
         rows, warm = np.full((len(batch), count), NO_ROW, np.int32), ~batch.cold
         if count and warm.any():
             rows[warm] = self.retriever.search(encoded.queries[warm], count, allowed)

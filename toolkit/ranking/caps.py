@@ -21,7 +21,7 @@ class Caps(NamedTuple):
     def first(self, rows: Ints, k: int) -> Ints:
         """The first k rows of one list that the caps let in, or as many as there are."""
         places = self.kept(rows[None], k)[0]
-        return rows[places[places != NO_ROW]]
+        return rows[places[places != NO_ROW]]  # type: ignore[no-any-return]
 
     def have_room(self, chosen: Ints) -> Mask:
         """[catalogue rows]: could join the chosen ones."""

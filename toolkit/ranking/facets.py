@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recokit.data.attributes.values import as_numbers
 from recokit.data.catalogue import Catalogue
 from recokit.data.ids import label
-from recokit.data.items import ItemTable, members_of
+from recokit.data.items import ItemFacts, members_of
 from recokit.data.logs.id_columns import as_text
 from recokit.data.names import listing, plain, usual
 from recokit.errors import RecokitError
@@ -26,7 +26,7 @@ _CHOICES_SHOWN = 8
 class Facets:
     """Each is worked out on first use and kept. An item table's column goes before the model's of the same name."""
 
-    def __init__(self, catalogue: Catalogue, table: ItemTable | None) -> None:
+    def __init__(self, catalogue: Catalogue, table: ItemFacts | None) -> None:
         self._catalogue, self._table = proxy(catalogue), table
         frames = (None if table is None else table.attributes, catalogue.attributes)
         self._frames = [frame for frame in frames if frame is not None]
@@ -34,7 +34,7 @@ class Facets:
         self._category_rows: dict[str, tuple[Ints, int]] = {}  # (the rows, the catalogue's length then)
 
     @classmethod
-    def of(cls, catalogue: Catalogue, table: ItemTable | None) -> "Facets":
+    def of(cls, catalogue: Catalogue, table: ItemFacts | None) -> "Facets":
         """Shared, so that rules which are made for one request do not read the attributes again."""
         kept = _KEPT.setdefault(catalogue, {})
         facets = kept.get(table is None)

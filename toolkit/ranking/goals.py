@@ -13,12 +13,11 @@ class GoalCounts(Source, Feature):
 
     def __init__(self, goal: str) -> None:
         super().__init__()
-        self._goal = goal
-        self._counts: Any = find("source", "counts")()
+        counts: Any = find("source", "counts")()
+        self._counts, self._goal = counts, goal
         reason = f"often in a {goal} with this session's items"
         self.columns = [
-            column._replace(name=f"goal:{column.name}", reason=column.reason and reason)
-            for column in self._counts.columns
+            column._replace(name=f"goal:{column.name}", reason=column.reason and reason) for column in counts.columns
         ]
 
     def fit(self, batch: Batch) -> None:

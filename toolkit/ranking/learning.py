@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from copy import copy
 from math import nan
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,17 +19,14 @@ VISITS = 200_000  # live visits that can still be continued
 VISIT_CLICKS = 100  # clicks learned from one visit
 NEW_ITEMS = 200_000  # ids learned live; one more evicts at least half of them
 KEPT_CLICKS = 1_000_000  # at most this many of the latest are learned again after an eviction
-
-
-class _Log(NamedTuple):
-    visits: "array[int]"
-    items: "array[int]"
-    times: "array[float]"
-    events: "array[int]"
+LOG_TYPES = "qidb"  # as `array` names them: a click's visit, item, time and event
 
 
 class Learner:
     """`pipeline` is a copy of the trained one that has observed the clicks."""
+
+    pipeline: Pipeline
+    _listed: int  # rows of its catalogue that did not come from live clicks
 
     def __init__(self, trained: Pipeline) -> None:
         self.trained = trained
@@ -60,7 +57,7 @@ class Learner:
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.pipeline, twin._visits, twin._log = self.pipeline.copy(), self._visits.copy(), _Log(*map(copy, self._log))
+        twin.pipeline, twin._visits, twin._log = self.pipeline.copy(), self._visits.copy(), [*map(copy, self._log)]
         return twin
 
     def _start(self) -> None:
@@ -68,7 +65,7 @@ class Learner:
         self._observers = [name for name, part in self.pipeline.parts.items() if part.observes]
         self._window = WINDOW if all(self.pipeline.parts[name].reads_moments for name in self._observers) else 1
         self._visits: OrderedDict[int, tuple[int, tuple[int, ...]]] = OrderedDict()  # its latest click, and its rows
-        self._log = _Log(array("q"), array("i"), array("d"), array("b"))
+        self._log: list[array[Any]] = [array(kind) for kind in LOG_TYPES]
 
     def _observe(self, visits: Sequence[int], clicks: Sequence[Click | None]) -> Moments:
         catalogue, first = self.pipeline.catalogue, self._learned
@@ -94,7 +91,7 @@ class Learner:
 
     def _note(self, columns: Sequence[Sequence[float]]) -> None:
         for log, values in zip(self._log, columns, strict=False):
-            log.extend(values)  # type: ignore[arg-type]
+            log.extend(values)
             if len(log) > 2 * KEPT_CLICKS:
                 del log[:-KEPT_CLICKS]
 

@@ -16,7 +16,7 @@ from recokit.ranking.caps import Caps
 from recokit.support.arrays import Floats, Mask
 
 if TYPE_CHECKING:
-    from recokit.data.items import ItemTable
+    from recokit.data.items import ItemFacts
     from recokit.ranking.facets import Facets
 
 Boost = Mapping[Any, float | Mapping[Any, float]]
@@ -49,7 +49,7 @@ class Rules:
         max_price: float | None = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boost | None = None,
-        table: "ItemTable | None" = None,
+        table: "ItemFacts | None" = None,
         within: "Rules | None" = None,
     ) -> None:
         self.block = spellings(block, "block")
@@ -63,7 +63,7 @@ class Rules:
         self._max_per = _checked_caps(max_per)
         self._item_boosts, self._value_boosts = _checked_boosts(boost)
         self._within = within
-        self._table: ItemTable | None = within._table if table is None and within else table
+        self._table: ItemFacts | None = within._table if table is None and within else table
         self._members = [*map(self._table.members, self.categories)] if self._table and self._table.categories else []
         self._masks: WeakKeyDictionary[Catalogue, Mask] = WeakKeyDictionary()
         self._factors: WeakKeyDictionary[Catalogue, Floats] = WeakKeyDictionary()

@@ -8,7 +8,7 @@ from recokit.network.head import HIDDEN
 from recokit.ranking.pipeline import Pipeline
 from recokit.support.backend import tf
 from recokit.support.files import replacing
-from recokit.training.network.tfrs import tfrs
+from recokit.support.tfrs import tfrs
 
 
 class Exported(tf.Module):

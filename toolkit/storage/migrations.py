@@ -72,5 +72,5 @@ def _split_counts(folder: Path) -> int:
     starts = np.flatnonzero(in_order[:, RING_SINCE_START] == 0)
     rows = in_order[starts[0] :, RING_ITEM]
     columns = {"item": rows, "time": np.full(len(rows), np.nan), "event": np.full(len(rows), VIEW, np.int8)}
-    np.savez(folder / "history.npz", offsets=np.append(starts - starts[0], len(rows)), **columns)  # type: ignore[arg-type]
+    np.savez(folder / "history.npz", offsets=np.append(starts - starts[0], len(rows)), **columns)
     return int(horizon)

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from recokit.data.ids import label
-from recokit.data.items import ItemTable
 from recokit.data.sessions import Sessions
 from recokit.evaluation.examples import Examples, Question
 from recokit.evaluation.metrics import gains
 from recokit.evaluation.scoring import examples_of, score
+from recokit.ranking.item_table import ItemTable
 from recokit.recommender import Recommender
 from recokit.settings.layers import create
 from recokit.studies.exposure import Assortment, Exposure

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from recokit.data.attributes.values import overlaid
-from recokit.data.items import ItemTable
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
 from recokit.evaluation.examples import Question, owners_of
 from recokit.evaluation.scoring import checked_ks
+from recokit.ranking.item_table import ItemTable
 from recokit.recommender import Recommender
 from recokit.settings.layers import BASELINES
 from recokit.studies.arena import Arena, Entrant, Run

@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from recokit.data.items import read_items
 from recokit.data.logs import read_sessions
 from recokit.errors import RecokitError
 from recokit.evaluation.examples import Question
 from recokit.evaluation.metrics import names_at
 from recokit.ranking.answers import Exclude, checked_exclude
+from recokit.ranking.item_table import read_items
 from recokit.recommender import Recommender, load
 from recokit.studies.arena import Entrant
 from recokit.studies.compare import AVERAGED, Result, comparison

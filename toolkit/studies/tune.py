@@ -12,11 +12,11 @@ import tomli_w
 from sqlalchemy import URL
 
 from recokit.contracts import SLOTS
-from recokit.data.items import ItemTable
 from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
 from recokit.evaluation.metrics import merit, sentence
 from recokit.evaluation.scoring import score
+from recokit.ranking.item_table import ItemTable
 from recokit.recommender import Recommender
 from recokit.settings.layers import SECTIONS, Settings, merge
 from recokit.settings.recipe import Recipe

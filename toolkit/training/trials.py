@@ -52,9 +52,8 @@ def with_items_struck(trial: Trial, shop: Shop) -> Trial | None:
         return None
     rows = np.flatnonzero(~struck)
     history = shop.adopt(history.only(~struck[history["item"]]), history.ids(rows.tolist()))
-    network = pipeline.network and pipeline.network.network
-    without = searching_exactly(
-        counted(pipeline.recipe, history), network and network.of_rows(rows, network.vectors[:0])
-    )
+    without = counted(pipeline.recipe, history)
+    if source := pipeline.network:
+        without = searching_exactly(without, source.network.of_rows(rows, source.vectors[:0]))
     oldest = int(np.searchsorted(np.cumsum(held.lengths - 1), STRUCK_EXAMPLES)) + 1
     return Trial(without, history, held.take(np.arange(min(oldest, len(held)))))

@@ -1,15 +1,11 @@
 """The transformer's layers. Equation numbers are the SkipGT paper's."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from recokit.network.head import by_distance
+from recokit.plugins.encoders.transformer_config import TransformerConfig
 from recokit.support.arrays import Floats
 from recokit.support.backend import keras, tf
-
-if TYPE_CHECKING:
-    from recokit.plugins.encoders.transformer import TransformerConfig
 
 
 def sinusoids(clicks: int, width: int) -> Floats:
@@ -19,7 +15,7 @@ def sinusoids(clicks: int, width: int) -> Floats:
     return np.where(column % 2, np.cos(angles), np.sin(angles)).astype(np.float32)
 
 
-def _quiet_start(config: "TransformerConfig") -> keras.Initializer:
+def _quiet_start(config: TransformerConfig) -> keras.Initializer:
     """The deeper the stack, the less each sublayer adds at first, so that the pre-trained vectors get through it."""
     blocks = config.layers * (1 + config.decoder)
     return keras.initializers.VarianceScaling(blocks**-2, "fan_avg", "uniform")
@@ -28,7 +24,7 @@ def _quiet_start(config: "TransformerConfig") -> keras.Initializer:
 class Attention(keras.layers.Layer):
     """Equations 8 and 9, with later clicks hidden."""
 
-    def __init__(self, config: "TransformerConfig", width: int, max_clicks: int) -> None:
+    def __init__(self, config: TransformerConfig, width: int, max_clicks: int) -> None:
         super().__init__()
         self.heads, self.width = config.heads, width
         self.query, self.key, self.value = (keras.layers.Dense(width, use_bias=False) for _ in range(3))
@@ -63,7 +59,7 @@ class Residual(keras.layers.Layer):
 class Block(keras.layers.Layer):
     """Self-attention, then in a decoder attention over the encoder's output, then equation 10."""
 
-    def __init__(self, config: "TransformerConfig", width: int, max_clicks: int, attentions: int) -> None:
+    def __init__(self, config: TransformerConfig, width: int, max_clicks: int, attentions: int) -> None:
         super().__init__()
         self.attentions = [Attention(config, width, max_clicks) for _ in range(attentions)]
         self.residuals = [Residual(config.dropout) for _ in range(attentions + 1)]
@@ -77,7 +73,7 @@ class Block(keras.layers.Layer):
 
 
 class Stack(keras.layers.Layer):
-    def __init__(self, config: "TransformerConfig", width: int, max_clicks: int) -> None:
+    def __init__(self, config: TransformerConfig, width: int, max_clicks: int) -> None:
         super().__init__()
         self.positions = sinusoids(max_clicks, width) if config.positions == "sinusoidal" else None
         self.encoder = [Block(config, width, max_clicks, 1) for _ in range(config.layers)]

@@ -42,8 +42,8 @@ class Lookalikes:
         self._items, self._popularity = items, np.pad(popularity, (0, count - len(popularity)))
         self._groups, self._done = _grouped(items, self._popularity), np.zeros(count, np.bool_)
         # Zeroed pages cost no memory until they are written.
-        shapes = ((LIKELY, np.int32), (NEAREST, np.int32), (NEAREST, np.float32))
-        self._found = Found(*(np.zeros((count, width), kind) for width, kind in shapes))  # type: ignore[arg-type]
+        likely, nearest = np.zeros((count, LIKELY), np.int32), np.zeros((count, NEAREST), np.int32)
+        self._found = Found(likely, nearest, np.zeros(nearest.shape, np.float32))
 
     def of(self, rows: Ints) -> Found:
         missing = np.unique(rows[~self._done[rows]]).astype(np.int32)
@@ -53,7 +53,7 @@ class Lookalikes:
             ):
                 kept[missing] = found
             self._done[missing] = True
-        return Found(*(kept[rows] for kept in self._found))
+        return Found(self._found.likely[rows], self._found.nearest[rows], self._found.likeness[rows])
 
 
 def _grouped(items: Described, popularity: Ints) -> _Groups:

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import polars as pl
 
+from recokit.data.epochs import DAY, SECOND
 from recokit.data.logs.descriptions import follows_item, values_of
 from recokit.data.logs.lists import is_bracketed, one_item_a_row, separator_in
 from recokit.data.logs.tables import OTHER, Table
 from recokit.data.logs.time_columns import both_readings
 from recokit.data.names import STANDARD_NAMES, UNUSED, all_usual, listing, named, plain, recognised, spread_over, usual
 from recokit.data.reading import Reading
-from recokit.data.times import DAY, SECOND
 from recokit.errors import RecokitError
 
 OWNERS = ("session", "visitor")

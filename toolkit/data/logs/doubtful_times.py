@@ -4,8 +4,8 @@ import time
 
 import polars as pl
 
+from recokit.data.epochs import DAY, SECOND
 from recokit.data.time_forms import format_of
-from recokit.data.times import DAY, SECOND
 from recokit.errors import RecokitError
 
 _SPREADSHEET_DAYS = (30_000 * SECOND, 60_000 * SECOND)  # 1982 to 2064, had they been taken for seconds

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from recokit.data.epochs import DAY, SECOND
 from recokit.data.ids import as_event_type, as_ids, label
 from recokit.data.logs.delimited import Header
 from recokit.data.logs.events import Events, read_events
@@ -22,7 +23,6 @@ from recokit.data.names import UNUSED, listing
 from recokit.data.pauses import with_pauses
 from recokit.data.reading import IDLE_MINUTES, Reading
 from recokit.data.sessions import Sessions, numbered_types
-from recokit.data.times import DAY, SECOND
 from recokit.errors import RecokitError
 from recokit.support.arrays import Floats, Ints
 

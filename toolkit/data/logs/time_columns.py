@@ -6,8 +6,8 @@ from statistics import median_low
 
 import polars as pl
 
+from recokit.data.epochs import EPOCH_LIMIT, LATEST, SECOND, TICKS_PER_SECOND, ticks_per_second
 from recokit.data.time_forms import COMPACT_FORMATS, TEXT_TIME, form_of
-from recokit.data.times import EPOCH_LIMIT, LATEST, SECOND, TICKS_PER_SECOND, ticks_per_second
 from recokit.errors import RecokitError
 
 
