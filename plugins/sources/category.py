@@ -27,7 +27,7 @@ class Category(Source, Feature):
         kept = slice(None) if search.allowed is None else search.allowed[self._members]
         categories, wanted = self._sorted[kept], self._of(batch, batch.last_items)
         starts, ends = categories.searchsorted(wanted, "left"), categories.searchsorted(wanted, "right")
-        return padded(self._members[kept], starts, np.minimum(ends - starts, search.size), search.count)
+        return padded(self._members[kept], starts, np.minimum(ends - starts, search.size), search.size)
 
     def describe(self, batch: Batch, rows: Ints) -> list[Floats]:
         wanted = self._of(batch, batch.last_items)[:, None]

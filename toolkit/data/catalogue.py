@@ -38,7 +38,7 @@ class Catalogue:
         self.popularity = np.zeros(0, np.int32) if popularity is None else popularity  # [trained items], in sessions
         self.trained = len(self.popularity)
         self.event_types, self.attributes, self.uses = tuple(event_types), attributes, tuple(uses)
-        self.event_codes = {name: code for code, name in enumerate(event_types)}
+        self.event_codes: dict[str | None, int] = {name: code for code, name in enumerate(event_types)}
         listed = [] if attributes is None else [self.add(item) for item in attributes["item_id"].to_list()]
         self.offered: Mask = np.arange(len(self.ids)) < self.trained  # the rows that need no live click to be shown
         self.offered[listed] = True

@@ -5,10 +5,10 @@ from typing import Any
 
 from recokit.errors import RecokitError
 from recokit.network.head import HIDDEN
+from recokit.network.tfrs import tfrs
 from recokit.ranking.pipeline import Pipeline
 from recokit.support.backend import tf
 from recokit.support.files import replacing
-from recokit.support.tfrs import tfrs
 
 
 class Exported(tf.Module):

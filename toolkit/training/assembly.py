@@ -33,16 +33,15 @@ class Shop:
 
     event_types: tuple[str, ...]
     table: pl.DataFrame | None
-    logged: pl.DataFrame | None  # attributes from the log's own columns
     uses: tuple[Use, ...]
 
     @classmethod
     def of(cls, sessions: Sessions, table: pl.DataFrame | None, goals: Sequence[str]) -> Self:
         view = next((name for name in sessions.event_types if "view" in name), None)
         types = dict.fromkeys(name for name in (view, *sessions.event_types[:1], *goals, *sessions.event_types) if name)
-        known = overlaid(table, sessions.attributes)
-        uses = () if known is None else measured_uses(known, sessions)
-        return cls(tuple(types)[:MOST_EVENT_TYPES], table, sessions.attributes, uses)
+        table = overlaid(table, logged_attributes(sessions))
+        uses = () if table is None else measured_uses(table, sessions)
+        return cls(tuple(types)[:MOST_EVENT_TYPES], table, uses)
 
     def batch(self, sessions: Sessions) -> Batch:
         """With no catalogue yet: every item is a stranger."""
@@ -54,11 +53,13 @@ class Shop:
         ids = list(dict.fromkeys([*first, *batch.ids(rows[np.argsort(first_clicks)].tolist())]))
         batch = batch.on(Catalogue(ids))
         popularity = np.bincount(batch["item"][~batch.repeats], minlength=len(ids)).astype(np.int32)
-        # The log describes only the items that it has clicks on, so the others would give away later clicks.
-        logged = None if self.logged is None else self.logged.filter(pl.col("item_id").is_in(ids))
-        return replace(
-            batch, catalogue=Catalogue(ids, popularity, self.event_types, overlaid(self.table, logged), self.uses)
-        )
+        return replace(batch, catalogue=Catalogue(ids, popularity, self.event_types, self.table, self.uses))
+
+
+def logged_attributes(sessions: Sessions) -> pl.DataFrame | None:
+    """Of the items that these sessions click. A part of a log still holds the rest, which would give away its end."""
+    clicked = [sessions.item_ids[code] for code in np.unique(sessions.items)]
+    return None if sessions.attributes is None else sessions.attributes.filter(pl.col("item_id").is_in(clicked))
 
 
 def counted(recipe: Recipe, history: Batch) -> Pipeline:

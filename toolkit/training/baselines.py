@@ -44,7 +44,7 @@ class Rivals:
     def within(cls, history: Batch) -> "Rivals":
         """The newest of the sessions are held out."""
         catalogue, (older, held) = history.catalogue, hold_out(history, HELD_OUT)
-        return cls(Shop(catalogue.event_types, catalogue.attributes, None, catalogue.uses).adopt(older), held)
+        return cls(Shop(catalogue.event_types, catalogue.attributes, catalogue.uses).adopt(older), held)
 
     def strongest(self, question: Question) -> str:
         held = self._held

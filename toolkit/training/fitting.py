@@ -22,7 +22,7 @@ from recokit.training.assembly import Shop, counted, goal_counts, indexed, searc
 from recokit.training.baselines import beside_baselines
 from recokit.training.checkpoint import Checkpoint
 from recokit.training.second_stage import divided, goal_reranker, with_reranker
-from recokit.training.trials import Trial, as_listed_then, likely_dead, with_items_struck
+from recokit.training.trials import Past, Trial, with_items_struck
 from recokit.training.validation import hold_out, popular_ranks
 
 log = logging.getLogger("recokit")
@@ -53,12 +53,12 @@ def fit(
         log.info("Item attribute %s", use)
     older, held = hold_out(shop.batch(sessions), recipe.training.validation)
     fitted, judged = divided(held)
-    dead = likely_dead(shop, older, held, recipe.seed)
-    trial, report = _trial(recipe, as_listed_then(shop, older, held, dead).adopt(older), held, checkpoint)
+    past = Past(shop, older, held, recipe.seed)
+    trial, report = _trial(recipe, past.adopt(older, held), held, checkpoint)
     trial = trial._replace(pipeline=indexed(trial.pipeline, network_of(trial.pipeline), trial.history))
     trials = [trial._replace(held=fitted)]
     if recipe.reranker and recipe.reranker.learns and fitted.examples:
-        trials += _more_trials(trials[0], shop, dead)
+        trials += _more_trials(trials[0], past)
     pipeline, ranks = with_reranker(trials, judged)
     report |= {"sessions": len(sessions), "examples": sessions.examples}
     if judged.examples:
@@ -141,11 +141,10 @@ def _trial(recipe: Recipe, history: Batch, held: Batch, checkpoint: Checkpoint |
     return Trial(searching_exactly(pipeline, network), history, held), report
 
 
-def _more_trials(trial: Trial, shop: Shop, dead: set[str]) -> list[Trial]:
-    trials = [with_items_struck(trial, as_listed_then(shop, trial.history, trial.held, dead))]
+def _more_trials(trial: Trial, past: Past) -> list[Trial]:
+    trials = [with_items_struck(trial, past)]
     if trial.held.examples < ENOUGH_TO_RERANK:
         log.info("The log is small, so an earlier stretch of it is held out too, for the reranker to learn from")
         older, held = hold_out(trial.history, EARLIER_SHARE)
-        history = as_listed_then(shop, older, held, dead).adopt(older)
-        trials.append(_trial(trial.pipeline.recipe, history, held, None)[0])
+        trials.append(_trial(trial.pipeline.recipe, past.adopt(older, held), held, None)[0])
     return [each for each in trials if each]

@@ -1,5 +1,6 @@
 """Pipelines with sessions that they never saw: what a reranker is fitted on."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from recokit.training.assembly import Shop, counted, searching_exactly
 NEW_SHARE = 0.1  # of the held-out clicks should be on items that the pipeline never met
 STRUCK_EXAMPLES = 8000
 LEAST_ARRIVING = 0.05  # of the catalogue
+# Of the new items, a trial's table lists at least and at most this share, so that the reranker meets both kinds.
+LISTED_SHARES = (0.25, 0.85)
 
 
 class Trial(NamedTuple):
@@ -21,39 +24,47 @@ class Trial(NamedTuple):
     held: Batch
 
 
-def as_listed_then(shop: Shop, history: Batch, held: Batch, dead: set[str]) -> Shop:
-    """Without the table's items that arrived after `held`, which would only teach that new products get no clicks."""
-    if shop.table is None:
-        return shop
-    listed = dead.union(clicked(history), clicked(held))
-    return replace(shop, table=shop.table.filter(pl.col("item_id").is_in(listed)))
+class Past:
+    """The item table as it may have stood before some sessions, given how today's stands before the coming ones.
+
+    Today's items with no click are new or dead. As many as lately arrived are taken for new, and so were not listed
+    then. If there are fewer, the table is behind the shop, and as large a share of new items was missing from it then.
+    """
+
+    def __init__(self, shop: Shop, older: Batch, held: Batch, seed: int) -> None:
+        self._shop, rng, known, lately = shop, np.random.default_rng(seed), _clicked(older), _clicked(held)
+        listed = [] if shop.table is None else shop.table["item_id"].to_list()
+        unclicked = [item for item in listed if item not in known and item not in lately]
+        arriving = max(len(lately - known), LEAST_ARRIVING * len(known))
+        self._dead = {unclicked[place] for place in rng.permutation(len(unclicked))[int(arriving) :]}
+        is_prompt = rng.random(len(listed)) < np.clip(len(unclicked) / arriving, *LISTED_SHARES)
+        self._prompt = {listed[place] for place in np.flatnonzero(is_prompt)}  # listed before their first click
+
+    def adopt(self, history: Batch, held: Batch, first: Sequence[str] = ()) -> Batch:
+        """As `Shop.adopt`, with the table as it stood between `history` and `held`."""
+        shop = self._shop
+        if shop.table is not None:
+            listed = self._dead.union(_clicked(history), _clicked(held) & self._prompt)
+            shop = replace(shop, table=shop.table.filter(pl.col("item_id").is_in(listed)))
+        return shop.adopt(history, first)
 
 
-def likely_dead(shop: Shop, older: Batch, held: Batch, seed: int) -> set[str]:
-    """Of the table's items with no click at all, those that are left when as many as lately arrived count as new."""
-    known, lately = clicked(older), clicked(held)
-    listed = [] if shop.table is None else shop.table["item_id"].to_list()
-    unclicked = [item for item in listed if item not in known and item not in lately]
-    arriving = max(len(lately - known), round(LEAST_ARRIVING * len(known)))
-    return {unclicked[place] for place in np.random.default_rng(seed).permutation(len(unclicked))[arriving:]}
-
-
-def clicked(batch: Batch) -> set[str]:
-    return set(batch.ids(np.unique(batch["item"]).tolist()))
-
-
-def with_items_struck(trial: Trial, shop: Shop) -> Trial | None:
+def with_items_struck(trial: Trial, past: Past) -> Trial | None:
     """The trial as if some items were new, for a log that has too few. A reranker must have met the case."""
     pipeline, history, held = trial
-    catalogue, rng = pipeline.catalogue, np.random.default_rng(pipeline.recipe.seed)
+    catalogue, rng = pipeline.catalogue, np.random.default_rng([pipeline.recipe.seed, 1])
     lacking = NEW_SHARE - np.mean(held.on(catalogue)["item"] >= catalogue.trained)
     struck = rng.random(catalogue.trained) < lacking
     if not struck.any() or struck.all():
         return None
     rows = np.flatnonzero(~struck)
-    history = shop.adopt(history.only(~struck[history["item"]]), history.ids(rows.tolist()))
+    history = past.adopt(history.only(~struck[history["item"]]), held, history.ids(rows.tolist()))
     without = counted(pipeline.recipe, history)
     if source := pipeline.network:
         without = searching_exactly(without, source.network.of_rows(rows, source.vectors[:0]))
     oldest = int(np.searchsorted(np.cumsum(held.lengths - 1), STRUCK_EXAMPLES)) + 1
     return Trial(without, history, held.take(np.arange(min(oldest, len(held)))))
+
+
+def _clicked(batch: Batch) -> set[str]:
+    return set(batch.ids(np.unique(batch["item"]).tolist()))

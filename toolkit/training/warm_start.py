@@ -13,7 +13,7 @@ from recokit.errors import RecokitError
 from recokit.network.network import Network
 from recokit.support.arrays import Ints, ranges
 from recokit.training import gate
-from recokit.training.assembly import Shop, indexed, searching_exactly
+from recokit.training.assembly import Shop, indexed, logged_attributes, searching_exactly
 from recokit.training.baselines import beside_baselines
 from recokit.training.fitting import HISTORY, Fitted, absorbed, latest, network_of, validation_report
 from recokit.training.validation import held_out_ranks, hold_out, popular_ranks
@@ -37,8 +37,8 @@ def warm_start(old: Fitted, first_clicks: int, sessions: Sessions, table: pl.Dat
     catalogue = old.pipeline.catalogue
     if table is not None and catalogue.attributes is None:
         raise RecokitError("the model was trained without item attributes: to use them, train without --from")
-    logged = None if catalogue.attributes is None else sessions.attributes
-    shop = Shop(catalogue.event_types, overlaid(table, overlaid(logged, catalogue.attributes)), None, catalogue.uses)
+    logged = None if catalogue.attributes is None else logged_attributes(sessions)
+    shop = Shop(catalogue.event_types, overlaid(table, overlaid(logged, catalogue.attributes)), catalogue.uses)
     fresh, held = hold_out(shop.batch(sessions), old.pipeline.recipe.training.validation)
     if not held.examples:
         raise RecokitError(f"{sessions.examples} new examples are too few to check a retrain on: wait for more")

@@ -39,7 +39,7 @@ class Trainer:
         )
         self.task = None
         if config.objective == "in-batch":
-            from recokit.support.tfrs import retrieval_task
+            from recokit.network.tfrs import retrieval_task
 
             self.task = retrieval_task()
         with self.strategy.scope():
