@@ -14,7 +14,6 @@ Work = Callable[[list[Any]], Sequence[Any]]
 
 # In ordinary requests; a larger one weighs as several. A full queue is a second or two of work for one core.
 MAX_WAITING = 2500
-MAX_BATCH = 128
 
 
 class _Job(NamedTuple):
@@ -29,7 +28,8 @@ class Batcher:
     It is computed on a thread, so that the event loop can go on refusing requests and answering health checks.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, max_batch: int = 128) -> None:
+        self._max_batch = max_batch
         self._thread = ThreadPoolExecutor(1, f"recokit-{name}")
         self._waiting: defaultdict[Work, deque[_Job]] = defaultdict(deque)
         self._weight = 0
@@ -60,7 +60,7 @@ class Batcher:
 
     def _take(self, work: Work) -> list[_Job]:
         queue, jobs, weight = self._waiting.pop(work), [], 0
-        while queue and weight < MAX_BATCH:
+        while queue and weight < self._max_batch:
             job = queue.popleft()
             self._weight -= job.weight
             if not job.future.cancelled():

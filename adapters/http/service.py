@@ -31,6 +31,7 @@ from recokit.filters import Mode
 
 USUAL_K = 20  # a request weighs 1 in its queue for each this many items
 UNBATCHED = 5  # and this much more if it shares no batch
+MODEL_BATCH = 32  # a larger one is no cheaper for each request, and holds its answers back for longer
 PROBE_SECONDS = 0.5
 _STRICTNESS: tuple[Mode, ...] = ("none", "current", "seen")
 _decode_list = msgspec.json.Decoder(Annotated[list[msgspec.Raw], msgspec.Meta(max_length=MAX_ITEMS)]).decode
@@ -42,7 +43,7 @@ class Service:
     def __init__(self, engine: Engine, state: State) -> None:
         self._engine, self._live, self._state = engine, engine.live, state
         # Apart, so that a slow database holds up only the requests that need it.
-        self._model, self._reads, self._writes = Batcher("model"), Batcher("reads"), Batcher("writes")
+        self._model, self._reads, self._writes = Batcher("model", MODEL_BATCH), Batcher("reads"), Batcher("writes")
 
     async def recommend(self, body: RecommendRequest) -> Response:
         """What to show next, for a list of clicks or for a stored session."""

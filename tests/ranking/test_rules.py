@@ -57,9 +57,10 @@ def test_any_mix_of_rules_gives_k_items_if_k_qualify(model):
         assert max(tally(answer, attribute).values(), default=0) <= most
 
 
-def test_two_caps_both_hold(model):
-    answer = model.recommend(["red tent"], 8, rules=Rules(max_per={"category": 1, "Brand": 1}))
-    assert len(tally(answer, "category")) == len(tally(answer, "brand")) == 8
+def test_two_caps_both_hold_and_still_fill_the_answer(model):
+    sessions = [[item] for item in sorted(FACTS)[::10]]
+    for answer in model.recommend_batch(sessions, 8, rules=Rules(max_per={"category": 1, "Brand": 1})):
+        assert len(tally(answer, "category")) == len(tally(answer, "brand")) == 8
 
 
 def test_an_item_without_a_value_is_not_capped_and_one_without_a_price_is_out_of_range():

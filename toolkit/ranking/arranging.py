@@ -25,21 +25,31 @@ class Arrangement:
         self._k = min(k, len(pipeline.catalogue))
         self._usable = offered if allowed is None else offered & allowed[: len(offered)]
         self._boosted, self._tiers = self._favoured()
-        self._varied = self._varied_rows(self._usable)
+        self._varied = self._varied_rows()
 
     def ranked(self, batch: Batch, count: int, banned: Sequence[set[int]]) -> tuple[Shortlist, Ints, Floats]:
         """(the shortlist, rows, scores), the last two [sessions, k or more], best first and ending in NO_ROW."""
         shortlist, rows, scores = self._ranked(batch, count, banned, self._varied)
-        # An answer is short for want of candidates only if the session has ruled some of the varied ones out.
-        short = np.count_nonzero(rows != NO_ROW, axis=1) < min(self._k, len(self._varied))
-        for session in np.flatnonzero(short).tolist():
-            usable = self._usable.copy()
-            usable[[row for row in banned[session] if row < len(usable)]] = False
-            alone = _alone(batch, session)
-            _, rows[[session]], scores[[session]] = self._ranked(
-                alone, count, [banned[session]], self._varied_rows(usable)
-            )
+        if (caps := self._caps) is None:
+            return shortlist, rows, scores
+        # Under one cap, no answer can be longer than the varied rows are.
+        enough = min(self._k, len(self._varied)) if len(caps.most) == 1 else self._k
+        for session in np.flatnonzero(np.count_nonzero(rows != NO_ROW, axis=1) < enough).tolist():
+            included, own = self._varied, banned[session]
+            while len(more := np.setdiff1d(self._filling(caps, rows[session], own), included)):
+                included = np.append(included, more)
+                _, rows[[session]], scores[[session]] = self._ranked(_alone(batch, session), count, [own], included)
         return shortlist, rows, scores
+
+    def _filling(self, caps: Caps, answer: Ints, banned: set[int]) -> Ints:
+        """Popular rows that would make a short answer longer."""
+        chosen = answer[answer != NO_ROW]
+        if len(chosen) == self._k:
+        longer: Ints = caps.first(np.append(chosen, popular[room[popular] & self._usable[popular]]), self._k)
+        return longer[len(chosen) :]
+        room, popular = caps.have_room(chosen), self._pipeline.catalogue.by_popularity
+        room[[row for row in banned if row < len(room)]] = False
+        return caps.first(np.append(chosen, popular[room[popular] & self._usable[popular]]), self._k)[len(chosen) :]
 
     def _ranked(
         self, batch: Batch, count: int, banned: Sequence[set[int]], varied: Ints
@@ -77,12 +87,12 @@ class Arrangement:
         live_rows = len(self._pipeline.catalogue) - len(factors)
         return few, [np.pad(factors >= level, (0, live_rows)) for level in searched]
 
-    def _varied_rows(self, usable: Mask) -> Ints:
+    def _varied_rows(self) -> Ints:
         """Popular rows that fit the caps together. A chosen item shuts out at most one for each cap, so k are left."""
         if self._caps is None:
             return np.zeros(0, np.int32)
         popular = self._pipeline.catalogue.by_popularity
-        return self._caps.first(popular[usable[popular]], self._k * len(self._caps.most))
+        return self._caps.first(popular[self._usable[popular]], self._k * len(self._caps.most))
 
 
 def _picked(rows: Ints, scores: Floats, places: Ints) -> tuple[Ints, Floats]:
