@@ -45,8 +45,7 @@ class Arrangement:
         """Popular rows that would make a short answer longer."""
         chosen = answer[answer != NO_ROW]
         if len(chosen) == self._k:
-        longer: Ints = caps.first(np.append(chosen, popular[room[popular] & self._usable[popular]]), self._k)
-        return longer[len(chosen) :]
+            return np.zeros(0, np.int32)
         room, popular = caps.have_room(chosen), self._pipeline.catalogue.by_popularity
         room[[row for row in banned if row < len(room)]] = False
         return caps.first(np.append(chosen, popular[room[popular] & self._usable[popular]]), self._k)[len(chosen) :]
