@@ -14,7 +14,7 @@ from recokit.support.arrays import Floats, Ints
 
 class ListwiseConfig(Config):
     width: Annotated[int, Tune(16, 96)] = Field(48, ge=2, le=1024)
-    """Units in the first of two hidden layers; the second has half as many."""
+    """Units in the first of two hidden layers, at the least: more features raise it. The second has half as many."""
     epochs: int = Field(6, ge=1)
     """Passes over the held-out shortlists."""
     learning_rate: Annotated[float, Tune(2e-3, 3e-2, log=True)] = Field(0.01, gt=0, le=1)

@@ -13,6 +13,7 @@ from recokit.support.backend import keras, start_xla, tf
 LISTS_A_STEP = 128
 FEWEST_STEPS = 600
 WEIGHT_DECAY = 0.05
+UNITS_AT_ONCE = 16  # that a processor multiplies; a width in between costs as much as the next
 BLUR = 0.2  # of the logarithm of an item's own counts, so that no item can be recognised by them
 LEAST_SPREAD = 0.05  # keeps an input that is nearly always the same from being magnified
 SAMPLED_LISTS = 4000  # for the inputs' means and spreads
@@ -27,6 +28,7 @@ def trained(
     reader, mean, spread = _inputs(shortlist.take(rng.permutation(len(answers))[:SAMPLED_LISTS]))
     places = shortlist.places(reader.counts + reader.others)
     blur = np.array([[BLUR if shortlist.columns[place].blurred else 0] for place in places], np.float32)
+    width = max(width, UNITS_AT_ONCE * -(-len(places) // UNITS_AT_ONCE))
     weights = _first_weights([len(places), width, width // 2, 1], rng)
     steps = max(FEWEST_STEPS, epochs * len(answers) // LISTS_A_STEP)
     adam = keras.optimizers.Adam(

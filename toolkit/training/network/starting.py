@@ -9,7 +9,8 @@ from recokit.network.borrowing import borrowed
 from recokit.settings.recipe import Recipe
 from recokit.support.arrays import Floats, norms
 
-LOOKALIKE_SESSIONS = 8  # an item's lookalikes say as much about it as this many sessions do
+LOOKALIKE_SESSIONS = 30  # an item's lookalikes say as much about it as this many sessions do
+LOOKALIKE_SHARPNESS = 0.15  # low, because their own starting vectors are noisy
 NEAR_CLICKS = 3  # on each side of a new item
 KNOWN_WEIGHT = 3  # of a known neighbour, against a new item's random part
 
@@ -48,7 +49,7 @@ def _toward_lookalikes(vectors: Floats, first: int, batch: Batch) -> Floats:
     catalogue = batch.catalogue
     if catalogue.lookalikes is None:
         return vectors[first:]
-    lent = borrowed(vectors, catalogue.lookalikes, np.arange(first, len(vectors)))
+    lent = borrowed(vectors, catalogue.lookalikes, np.arange(first, len(vectors)), LOOKALIKE_SHARPNESS)
     sessions = catalogue.popularity[first:, None].astype(np.float32)
     return _unit(sessions * vectors[first:] + LOOKALIKE_SESSIONS * _unit(lent))
 
