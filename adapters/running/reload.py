@@ -21,6 +21,7 @@ log = logging.getLogger("recokit")
 
 MAX_K = 500
 CHECK_SECONDS = 1.0
+YOUNG_OBJECTS = 100_000  # between collections; more than a batch makes, so that most are freed without one
 RETRY_SECONDS = 15.0  # for a model that was refused: its files may still have been arriving
 
 
@@ -65,10 +66,13 @@ class Live:
 
         # A full collection would walk all of the libraries' objects, and hold up every answer meanwhile.
         gc.freeze()
+        thresholds = gc.get_threshold()
+        gc.set_threshold(YOUNG_OBJECTS)
         try:
             with repeating(refresh, CHECK_SECONDS):
                 yield
         finally:
+            gc.set_threshold(*thresholds)
             gc.unfreeze()
 
     def refresh(self) -> None:

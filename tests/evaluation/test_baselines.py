@@ -119,7 +119,7 @@ def test_a_model_of_one_session_and_one_of_the_first_release_have_a_baseline(req
 
 
 def test_training_reports_what_the_baseline_gets_on_the_same_examples():
-    log = aisles(700)
+    log = [[item] for item in AISLES["item_id"]] + aisles(700)  # validation would hide some items that have no click
     validation = recokit.Recommender(**COUNTED).fit(log, items=AISLES).report["validation"]
     held = int(np.searchsorted(np.cumsum([len(each) - 1 for each in log[::-1]]), validation["examples"])) + 1
     rival = recokit.Recommender.baseline("recently-viewed").fit(log[:-held], items=AISLES)

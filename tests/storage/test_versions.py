@@ -30,8 +30,17 @@ def test_a_moved_model_answers_the_same_and_holds_no_pickle(model, tmp_path, lat
 )
 def test_every_stored_format_still_opens(folder):
     """Each folder is a model of the generated shop, as that format stored it. They are never rewritten."""
-    for session, expected in json.loads((folder / "answers.json").read_text()):
-        assert dict(recokit.load(folder).recommend(session, 3)) == pytest.approx(dict(expected), abs=1e-3)
+    model = recokit.load(folder)
+    for session, expected, *goal in json.loads((folder / "answers.json").read_text()):
+        assert dict(model.recommend(session, 3, goal=next(iter(goal), None))) == pytest.approx(dict(expected), abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", ["1", "2"])
+def test_a_warm_start_goes_on_from_every_stored_format(number, tmp_path, later_shop):
+    old = recokit.load(Path(__file__).parents[1] / "formats" / number)
+    old.warm_start(recokit.demo_shop(2000, seed=2)).save(tmp_path)
+    assert recokit.load(tmp_path).evaluate(later_shop)["P@20"] > old.evaluate(later_shop)["P@20"]
 
 
 def test_a_failed_save_leaves_the_old_model(tmp_path, monkeypatch):
