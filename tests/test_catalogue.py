@@ -55,7 +55,8 @@ def test_a_product_without_a_click_is_like_any_other(rich):
     assert all(item.endswith(camping) for item in ids(rich.similar_items("pink tent", 5)))
     assert "pink tent" in ids(rich.recommend(["green tent"], 30))
     assert "pink tent" in ids(rich.similar_items("green tent", 30))
-    assert ids(rich.rank(["green tent"], ["pink kettle", "pink tent"])) == ["pink tent", "pink kettle"]
+    ranked = dict(rich.rank(["green tent"], ["pink kettle", "pink tent"]))
+    assert ranked["pink tent"] > 5 * ranked["pink kettle"]
     assert ids(rich.recommend(["red mug"], rules=recokit.Rules(allow=["pink desk"]))) == ["pink desk"]
 
 

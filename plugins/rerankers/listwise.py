@@ -37,11 +37,13 @@ class Listwise(Reranker):
         self._perceptron = trained(shortlist, answers, seed, **self.config.model_dump())
 
     def save(self, folder: Path) -> None:
-        counts, others, weights = self._perceptron
+        counts, others, weights, bounds = self._perceptron
         np.savez(folder / "weights.npz", *weights)
-        (folder / "inputs.json").write_text(json.dumps({"counts": counts, "others": others}))
+        inputs = {"counts": counts, "others": others, "bounds": None if bounds is None else bounds.tolist()}
+        (folder / "inputs.json").write_text(json.dumps(inputs))
 
     def load(self, folder: Path) -> None:
         with np.load(folder / "weights.npz") as stored:
             inputs = json.loads((folder / "inputs.json").read_bytes())
-            self._perceptron = Perceptron(inputs["counts"], inputs["others"], list(stored.values()))
+            bounds = None if inputs["bounds"] is None else np.array(inputs["bounds"], np.float32).reshape(2, -1, 1)
+            self._perceptron = Perceptron(inputs["counts"], inputs["others"], list(stored.values()), bounds)

@@ -16,13 +16,19 @@ class Perceptron(NamedTuple):
     counts: list[str]  # the inputs that it reads as logarithms
     others: list[str]
     weights: list[Floats]  # each layer's kernel, and then its bias
+    # [2, inputs, 1]: the lowest and the highest that it was fitted on. Past them it would only guess, as for a brand
+    # with no click yet, or for counts that have grown live for weeks. None for a model that did not record them.
+    bounds: Floats | None = None
 
     def score(self, shortlist: Shortlist) -> Floats:
         scores, places = shortlist.network, shortlist.places([*self.counts, *self.others])
         lists = max(1, CANDIDATES_AT_ONCE // scores.shape[1])
         for first in range(0, len(scores), lists):
             inputs = self.with_logarithms(shortlist.features[places, first : first + lists])
-            found = forward(self.weights, inputs.reshape(len(places), -1), _relu_in_place)
+            flat = inputs.reshape(len(places), -1)
+            if self.bounds is not None:
+                np.minimum(np.maximum(flat, self.bounds[0], out=flat), self.bounds[1], out=flat)
+            found = forward(self.weights, flat, _relu_in_place)
             scores[first : first + lists] += found.reshape(inputs.shape[1:])
         return scores
 

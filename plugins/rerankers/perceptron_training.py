@@ -16,7 +16,8 @@ WEIGHT_DECAY = 0.05
 UNITS_AT_ONCE = 16  # that a processor multiplies; a width in between costs as much as the next
 BLUR = 0.2  # of the logarithm of an item's own counts, so that no item can be recognised by them
 LEAST_SPREAD = 0.05  # keeps an input that is nearly always the same from being magnified
-SAMPLED_LISTS = 4000  # for the inputs' means and spreads
+SAMPLED_LISTS = 4000  # for the inputs' means, spreads and bounds
+MARGIN = 0.5  # standard deviations that an input may go past those lists' values
 ABSENT = -1e4  # the logit of a place that has no candidate
 
 
@@ -65,7 +66,9 @@ def _inputs(sample: Shortlist) -> tuple[Perceptron, Floats, Floats]:
     )
     inputs = reader.with_logarithms(values[sample.places(reader.counts + reader.others)]).astype(np.float64)
     mean, spread = inputs.mean(axis=1, keepdims=True), inputs.std(axis=1, keepdims=True) + LEAST_SPREAD
-    return reader, mean.astype(np.float32), spread.astype(np.float32)
+    margin = MARGIN * inputs.std(axis=1)
+    bounds = np.array([inputs.min(axis=1) - margin, inputs.max(axis=1) + margin], np.float32)[:, :, None]
+    return reader._replace(bounds=bounds), mean.astype(np.float32), spread.astype(np.float32)
 
 
 def _first_weights(sizes: list[int], rng: np.random.Generator) -> list[Any]:

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import recokit
+from recokit.settings.layers import IDS_ONLY
 
 LOADER = """
 import json, sys
@@ -19,7 +20,8 @@ print(json.dumps([[item.decode() for item in row] for row in found]))
 
 
 def test_the_export_answers_like_the_network(run, shop, later_shop):
-    model = recokit.Recommender(retriever="exact", reranker=None, network={"width": 16}, training={"epochs": 1})
+    small = {"network": {"width": 16}, "training": {"epochs": 1}}
+    model = recokit.Recommender(retriever="exact", reranker=None, **small, **IDS_ONLY)
     model.fit(shop).save("model")
     assert "reranker is not included" in run("export", "model")
     sessions = [*list(later_shop)[:30], [], ["?"], ["red mug", "?", "red mug"], model.item_ids[:50]]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recokit.data.batch import Batch
 from recokit.data.shortlist import Shortlist
 from recokit.evaluation.examples import later_goals, next_clicks
 from recokit.network.context import BARE_SHARE, UNTIMED_SHARE
@@ -14,6 +15,7 @@ from recokit.training.trials import Trial
 from recokit.training.validation import Asked, ask, ranks_in
 
 MOST_LISTS = 90_000  # from one trial; half of them frozen, and half learning
+ARBITRARY_SHARE, ARBITRARY_ITEMS = 0.25, 8  # that share of the lists gets this many
 
 
 class Lists(NamedTuple):
@@ -40,7 +42,7 @@ def _lists(trial: Trial, goal: str | None) -> list[Lists]:
         rng = np.random.default_rng([pipeline.recipe.seed, asked.examples[0]])
         draws = rng.random(len(asked.examples))
         prefixes = asked.prefixes.without("time", draws < UNTIMED_SHARE).without("event", draws < BARE_SHARE)
-        shortlist = asked.pipeline.shortlist(prefixes)
+        shortlist = asked.pipeline.shortlist(prefixes, included=_arbitrary(prefixes, rng))
         shortlist.require_finite()
         places = ranks_in(shortlist.rows, asked.targets)
         shortlist, answers = shortlist.take(np.flatnonzero(places)), places[places > 0] - 1
@@ -54,6 +56,15 @@ def _lists(trial: Trial, goal: str | None) -> list[Lists]:
         *ask(pipeline, held, examples.take(frozen), False, useful),
         *ask(pipeline, held, examples.take(learning), True, useful),
     ]
+
+
+def _arbitrary(batch: Batch, rng: np.random.Generator) -> Ints | None:
+    """New items that no source proposed, as `rank` and boosts bring them. A proposed one is nearly always plausible."""
+    catalogue = batch.catalogue
+    new = catalogue.trained + np.flatnonzero(catalogue.placed[catalogue.trained :])
+    if not len(new) or rng.random() > ARBITRARY_SHARE:
+        return None
+    return rng.choice(new, (len(batch), ARBITRARY_ITEMS)).astype(np.int32)
 
 
 def _joined(parts: list[Lists]) -> Lists:
