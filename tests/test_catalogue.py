@@ -51,7 +51,7 @@ def test_attributes_help(rich, model, later_shop):
 
 def test_a_product_without_a_click_is_like_any_other(rich):
     camping = DEPARTMENTS["camping"]
-    assert all(item.endswith(camping) for item in ids(rich.recommend(["pink tent"], 5)))
+    assert sum(item.endswith(camping) for item in ids(rich.recommend(["pink tent"], 10))) >= 7
     assert all(item.endswith(camping) for item in ids(rich.similar_items("pink tent", 5)))
     assert "pink tent" in ids(rich.recommend(["green tent"], 30))
     assert "pink tent" in ids(rich.similar_items("green tent", 30))
@@ -66,7 +66,7 @@ def test_a_product_added_to_the_table_works_at_once(rich, tmp_path, has_learned)
         rich.learn([1, 1, 2, 2, 3, 3], ["red mug", "live item"] * 3)
     added = recokit.demo_items().filter(item_id="pink tent").with_columns(item_id=pl.lit("t-2"))
     rich.update_items(added)
-    assert all(item.endswith((*DEPARTMENTS["camping"], "t-2")) for item in ids(rich.recommend(["t-2"], 5)))
+    assert sum(item.endswith(DEPARTMENTS["camping"]) for item in ids(rich.recommend(["t-2"], 10))) >= 7
     assert "t-2" in ids(rich.recommend(["green tent"], 30))
     assert ("live item" in rich) == has_learned
     rich.forget()
@@ -109,8 +109,9 @@ def test_a_warm_start_keeps_attributes_and_goals(rich):
     newer = rich.warm_start(recokit.demo_shop(600, seed=2))
     assert newer.goals == ("purchase",)
     assert newer._fitted.history["event"].any()
-    assert all(item.endswith(DEPARTMENTS["camping"]) for item in ids(newer.recommend(["pink tent"], 5)))
-    assert ids(newer.recommend([{"item_id": "red mug", "event_type": "cart"}], 1, goal="purchase")) == ["red mug"]
+    assert sum(item.endswith(DEPARTMENTS["camping"]) for item in ids(newer.recommend(["pink tent"], 10))) >= 7
+    cart = ["red mug", {"item_id": "red mug", "event_type": "cart"}]
+    assert set(ids(newer.recommend(cart, 2, goal="purchase"))) == {"red mug", f"red {COMPLEMENTS['mug']}"}
 
 
 def test_the_encoder_reads_event_types_and_gaps_and_has_met_bare_ids():

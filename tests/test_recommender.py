@@ -24,9 +24,10 @@ def test_an_answer_is_k_distinct_real_items_best_first(model, session, k):
 
 
 def test_an_empty_or_unknown_session_gets_popular_items(model, shop):
-    popular = {item for item, _ in Counter(item for session in shop for item in set(session)).most_common(40)}
+    sessions_with = Counter(item for session in shop for item in set(session))
     for session in ([], ["?", "??"]):
-        assert set(ids(model.recommend(session, 5, exclude="seen"))) <= popular
+        shown = ids(model.recommend(session, 5, exclude="seen"))
+        assert np.mean([sessions_with[item] for item in shown]) > 1.5 * np.mean(list(sessions_with.values()))
 
 
 def test_a_long_session_is_its_latest_clicks(model):

@@ -45,5 +45,5 @@ class Listwise(Reranker):
     def load(self, folder: Path) -> None:
         with np.load(folder / "weights.npz") as stored:
             inputs = json.loads((folder / "inputs.json").read_bytes())
-            bounds = None if inputs["bounds"] is None else np.array(inputs["bounds"], np.float32).reshape(2, -1, 1)
+            bounds = np.array(inputs["bounds"], np.float32) if inputs.get("bounds") else None
             self._perceptron = Perceptron(inputs["counts"], inputs["others"], list(stored.values()), bounds)

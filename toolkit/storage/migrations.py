@@ -54,7 +54,7 @@ def _from_format_1(folder: Path) -> None:
     }
     (folder / "model.json").write_text(json.dumps(about))
     if about["reranker_on"] and settings["reranker"]["name"] == "listwise":
-        inputs = {"counts": RERANKER_COUNTS, "others": RERANKER_OTHERS, "bounds": None}
+        inputs = {"counts": RERANKER_COUNTS, "others": RERANKER_OTHERS}
         (folder / "reranker" / "inputs.json").write_text(json.dumps(inputs))
 
 
