@@ -14,7 +14,7 @@ from rivals import environment
 import recokit
 
 HERE = Path(__file__).resolve().parent
-RELEASE = f"recokit @ git+{HERE.parent.as_uri()}@bb141a2"
+RELEASE = f"git+{HERE.parent.as_uri()}@bb141a2"
 ROUNDS = 3  # the two take turns, because a shared machine's speed drifts
 
 

@@ -22,7 +22,7 @@ from recokit.training.assembly import Shop, counted, goal_counts, indexed, searc
 from recokit.training.baselines import beside_baselines
 from recokit.training.checkpoint import Checkpoint
 from recokit.training.second_stage import divided, goal_reranker, with_reranker
-from recokit.training.trials import Past, Trial, with_items_struck
+from recokit.training.trials import Past, Trial, turned_over, with_items_struck
 from recokit.training.validation import hold_out, popular_ranks
 
 log = logging.getLogger("recokit")
@@ -142,7 +142,7 @@ def _trial(recipe: Recipe, history: Batch, held: Batch, checkpoint: Checkpoint |
 
 
 def _more_trials(trial: Trial, past: Past) -> list[Trial]:
-    trials = [with_items_struck(trial, past)]
+    trials = [with_items_struck(trial, past), turned_over(trial, past)]
     if trial.held.examples < ENOUGH_TO_RERANK:
         log.info("The log is small, so an earlier stretch of it is held out too, for the reranker to learn from")
         older, held = hold_out(trial.history, EARLIER_SHARE)

@@ -14,7 +14,6 @@ from recokit.training.drawing import drawn
 from recokit.training.trials import Trial
 from recokit.training.validation import Asked, ask, ranks_in
 
-MOST_LISTS = 90_000  # from one trial; half of them frozen, and half learning
 ARBITRARY_SHARE, ARBITRARY_ITEMS = 0.25, 8  # that share of the lists gets this many
 
 
@@ -30,7 +29,7 @@ def lists_of(trials: Sequence[Trial], goal: str | None = None) -> Lists | None:
 
 
 def _lists(trial: Trial, goal: str | None) -> list[Lists]:
-    pipeline, _, held = trial
+    pipeline, held = trial.pipeline, trial.held
     rng = np.random.default_rng(pipeline.recipe.seed)
     if goal is None:
         examples = next_clicks(held.offsets)
@@ -51,7 +50,7 @@ def _lists(trial: Trial, goal: str | None) -> list[Lists]:
         return Lists(shortlist, answers)
 
     # With more examples than either half needs, the halves share none.
-    frozen, learning = np.sort(chosen[: MOST_LISTS // 2]), np.sort(chosen[-MOST_LISTS // 2 :])
+    frozen, learning = np.sort(chosen[: trial.frozen_lists]), np.sort(chosen[-trial.learning_lists :])
     return [
         *ask(pipeline, held, examples.take(frozen), False, useful),
         *ask(pipeline, held, examples.take(learning), True, useful),
