@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from zlib import crc32
 
-import numpy as np
 import polars as pl
 
 import recokit
@@ -37,12 +36,12 @@ def new_products(folder: Path) -> dict:
         "similar_items": [model.similar_items(item, PAGE) for item in asked],
         "popularity": [model.as_baseline("popularity").recommend([], PAGE)] * len(asked),
     }
-    return {
-        name: round(
-            100 * np.mean([[item in basket for item, _ in page] for page, basket in zip(each, baskets, strict=True)]), 2
-        )
-        for name, each in pages.items()
-    }
+    return {name: _precision(each, baskets) for name, each in pages.items()}
+
+
+def _precision(pages, baskets) -> float:
+    hits = [item in basket for page, basket in zip(pages, baskets, strict=True) for item, _ in page]
+    return round(100 * sum(hits) / len(hits), 2)
 
 
 ROWS = {

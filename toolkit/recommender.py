@@ -146,7 +146,7 @@ class Recommender:
         """k distinct (item id, chance of being next), best first.
 
         `exclude` is ids, "current" (the last item and what was bought) or "seen".
-        With a `goal` that the model was trained with, the chance is that of being its next event.
+        With a `goal` that the model was trained with, the chance is that of being among its later events of that type.
 
         >>> model.recommend(["sku-1", {"item_id": "sku-7", "event_type": "cart"}], goal="purchase", exclude="seen")
         """
@@ -167,10 +167,8 @@ class Recommender:
         """`learn` numbers each session's visit: its last click is then learned, in order, before it is answered."""
         with self._lock:
             lists, k = [self._clicks(session, "each session") for session in sessions], answers.checked_k(k)
-            pipeline, exclude = (
-                self._pipeline.for_goal(goal),
-                answers.checked_exclude(exclude, self._pipeline.catalogue.rows),
-            )
+            pipeline = self._pipeline.for_goal(goal)
+            exclude = answers.checked_exclude(exclude, pipeline.catalogue.rows)
             if learn is None:
                 return answers.answer(pipeline, lists, k, exclude, rules, None)
             learner, found = self._learning(learn, lists), []

@@ -45,9 +45,9 @@ def serve_workers(make_app: Callable[[], FastAPI], host: str, port: int, workers
                 spawning.Process(target=_work, args=(make_app, listener, theirs)).start()
                 theirs.close()
                 pipes.append(ours)
-            for pipe in pipes:
-                if problem := pipe.recv():
-                    raise RecokitError(problem)
+            problems = [pipe.recv() for pipe in pipes]  # from all, or a slower worker would find its pipe closed
+            if problem := next(filter(None, problems), None):
+                raise RecokitError(problem)
             _announce(host, listener)
             wait(pipes)
             raise EOFError

@@ -103,9 +103,8 @@ class Learner:
         newest_first = np.stack([items, visits])[:, is_new][:, ::-1]
         rows, ages = np.unique(newest_first[0], return_index=True)
         is_shared = np.unique(np.unique(newest_first, axis=1)[0], return_counts=True)[1] > 1
-        spared = np.append(
-            rows[np.argsort(ages)][: NEW_ITEMS // 4], rows[np.lexsort((ages, ~is_shared))][: NEW_ITEMS // 4]
-        )
+        latest, latest_shared = rows[np.argsort(ages)], rows[np.lexsort((ages, ~is_shared))]
+        spared = np.append(latest[: NEW_ITEMS // 4], latest_shared[: NEW_ITEMS // 4])  # at most half, together
         kept, types = ~is_new | np.isin(items, spared), catalogue.event_types or (None,)
         logged = zip(items[kept].tolist(), events[kept].tolist(), times[kept].tolist(), strict=True)
         self._start()
