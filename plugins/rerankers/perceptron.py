@@ -10,6 +10,7 @@ from recokit.support.arrays import Floats
 
 ZERO_COUNT = np.float32(0.1)  # added to every count, so that its logarithm is finite
 CANDIDATES_AT_ONCE = 2048  # so that the layers stay in the processor's cache
+LARGEST_PRODUCT = 2**18  # multiplications; a larger one wakes OpenBLAS's threads, which then spin and starve ours
 
 
 class Perceptron(NamedTuple):
@@ -23,13 +24,17 @@ class Perceptron(NamedTuple):
     def score(self, shortlist: Shortlist) -> Floats:
         scores, places = shortlist.network, shortlist.places([*self.counts, *self.others])
         lists = max(1, CANDIDATES_AT_ONCE // scores.shape[1])
+        columns = max(1, LARGEST_PRODUCT // max(kernel.size for kernel in self.weights))
         for first in range(0, len(scores), lists):
             inputs = self.with_logarithms(shortlist.features[places, first : first + lists])
-            flat = inputs.reshape(len(places), -1)
             if self.bounds is not None:
-                np.minimum(np.maximum(flat, self.bounds[0], out=flat), self.bounds[1], out=flat)
-            found = forward(self.weights, flat, _relu_in_place)
-            scores[first : first + lists] += found.reshape(inputs.shape[1:])
+                np.maximum(inputs, self.bounds[0, :, :, None], out=inputs)
+                np.minimum(inputs, self.bounds[1, :, :, None], out=inputs)
+            for start in range(0, scores.shape[1], columns):
+                part = inputs[:, :, start : start + columns].swapaxes(0, 1)  # [lists, inputs, candidates]
+                scores[first : first + lists, start : start + columns] += forward(self.weights, part, _relu_in_place)[
+                    :, 0
+                ]
         return scores
 
     def with_logarithms(self, inputs: Floats) -> Floats:
@@ -41,7 +46,7 @@ class Perceptron(NamedTuple):
 
 
 def forward(weights: list[Any], x: Any, relu: Callable[[Any], Any]) -> Any:
-    """[inputs, candidates] -> [1, candidates], on NumPy arrays or TensorFlow tensors."""
+    """[..., inputs, candidates] -> [..., 1, candidates], on NumPy arrays or TensorFlow tensors."""
     for layer in range(0, len(weights), 2):
         x = weights[layer] @ (relu(x) if layer else x)
         x += weights[layer + 1]

@@ -23,7 +23,7 @@ Exclude = Literal["none", "current", "seen"] | Iterable[ItemId] | None
 Session = Sequence[Click]
 
 PURCHASES = frozenset({"purchase", "purchased", "buy", "bought", "order", "orders", "transaction"})  # event types
-CANDIDATES_AT_ONCE = 2**12  # bounds memory, and keeps a batch's features in the processor's cache
+CANDIDATES_AT_ONCE = 2**13  # bounds memory, and keeps a batch's features in the processor's cache
 SMALLEST_PART = 48  # sessions that are worth a thread
 MASK_FROM = 64  # excluded ids; fewer are dropped from the ranked list instead
 
