@@ -16,8 +16,8 @@ with socket.create_server(("127.0.0.1", 0)) as probe:
 server = subprocess.Popen(["recokit", "serve", folder, "--port", str(port), "--exclude", "none"])
 
 
-def answer(session):
-    body = json.dumps({"items": session, "k": 3}).encode()
+def answer(session, goal=None):
+    body = json.dumps({"items": session, "k": 3, "goal": goal}).encode()
     request = Request(f"http://127.0.0.1:{port}/recommend", body, {"Content-Type": "application/json"})
     with urlopen(request, timeout=300) as reply:
         return {each["item_id"]: each["score"] for each in json.load(reply)["recommendations"]}
@@ -32,8 +32,8 @@ def wait_for_the_server():
 
 try:
     wait_for_the_server()
-    for session, expected in json.loads((folder / "answers.json").read_text()):
-        found = answer(session)
+    for session, expected, *goal in json.loads((folder / "answers.json").read_text()):
+        found = answer(session, *goal)
         assert all(math.isclose(found[item], score, abs_tol=1e-3) for item, score in expected), (found, expected)
 finally:
     server.terminate()
