@@ -1,7 +1,6 @@
 """Learning through the journal: restarts, swaps, several processes, sampling and gaming."""
 
 import threading
-import time
 
 import pytest
 from feed import MINUTE, Feed
@@ -129,9 +128,7 @@ def test_the_old_model_answers_while_a_new_one_relearns(knn, state_url, tmp_path
         assert feed(clicks[110:]) == offline(newer, clicks, learn=True)[110:]
 
 
-@pytest.mark.parametrize(
-    ("trained_until", "first"), [(NOON + 49.5, 50), (None, 0), (time.time() + 10 * 365 * 86400, 0)]
-)
+@pytest.mark.parametrize(("trained_until", "first"), [(NOON + 49.5, 50), (None, 0), (4e9, 0)])
 def test_a_new_model_skips_only_the_clicks_that_it_was_trained_on(knn, tmp_path, monkeypatch, trained_until, first):
     clicks = [(*click, second) for second, click in enumerate(random_clicks(100, items=SOME_NEW))]
     monkeypatch.setattr(Recommender, "trained_until", trained_until)
