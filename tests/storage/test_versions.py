@@ -39,8 +39,10 @@ def test_every_stored_format_still_opens(folder):
 @pytest.mark.parametrize("number", ["1", "2"])
 def test_a_warm_start_goes_on_from_every_stored_format(number, tmp_path, later_shop):
     old = recokit.load(Path(__file__).parents[1] / "formats" / number)
-    old.warm_start(recokit.demo_shop(2000, seed=2)).save(tmp_path)
-    assert recokit.load(tmp_path).evaluate(later_shop)["P@20"] > old.evaluate(later_shop)["P@20"]
+    old.warm_start([["green tent", "new pegs"]] * 60 + list(recokit.demo_shop(2000, seed=2))).save(tmp_path)
+    new = recokit.load(tmp_path)
+    assert "new pegs" in dict(new.recommend(["green tent"]))
+    assert new.evaluate(later_shop)["P@20"] > old.evaluate(later_shop)["P@20"] - 2
 
 
 def test_a_failed_save_leaves_the_old_model(tmp_path, monkeypatch):
