@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from recokit.data.catalogue import VIEW, Catalogue
 from recokit.data.sessions import Click, Sessions
-from recokit.support.arrays import Floats, Ints, Mask, offsets_of, ranges
+from recokit.support.arrays import Floats, Ints, Mask, needed_for, offsets_of, ranges
 
 NO_CLICK = -1  # in place of a live click's number
 ALL_CLICKS = np.iinfo(np.int64).max
@@ -180,7 +180,7 @@ class Batch:
     def sample(self, examples: int, rng: np.random.Generator) -> Self:
         """Whole sessions drawn at random until they hold about this many examples, in their order."""
         drawn = rng.permutation(len(self))
-        return self.take(np.sort(drawn[: np.searchsorted(np.cumsum(self.lengths[drawn] - 1), examples) + 1]))
+        return self.take(np.sort(drawn[: needed_for(examples, self.lengths[drawn] - 1)]))
 
     def then(self, later: "Batch") -> "Batch":
         """These sessions and the later ones, in this one's catalogue."""

@@ -215,11 +215,6 @@ class Sessions:
         order, cut = np.arange(len(self)), max(0, len(self) - newest)
         return self.take(order[:cut]), self.take(order[cut:])
 
-    def sample(self, examples: int, rng: np.random.Generator) -> "Sessions":
-        """Whole sessions drawn at random until they hold about this many examples, in their order."""
-        drawn = rng.permutation(len(self))
-        return self.take(np.sort(drawn[: np.searchsorted(np.cumsum(self.lengths[drawn] - 1), examples) + 1]))
-
 
 def _as_written(sessions: Iterable[Iterable[object]]) -> set[str]:
     """The ids among these that need no cleaning."""

@@ -25,6 +25,11 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
 
 
+def needed_for(total: float, sizes: Ints) -> int:
+    """How many of the first `sizes` it takes to reach `total`: (5, [2, 3, 4]) -> 2. One too many if all fall short."""
+    return int(np.searchsorted(np.cumsum(sizes), total)) + 1
+
+
 def padded(values: Ints, starts: Ints, lengths: Ints, width: int) -> Ints:
     """One run of `values` a row, [runs, width], filled with -1 on the right."""
     table = np.full((len(starts), width), -1, np.int32)

@@ -16,7 +16,7 @@ from recokit.network.network import Network
 from recokit.ranking.goals import Goal
 from recokit.ranking.pipeline import Pipeline
 from recokit.settings.recipe import Recipe
-from recokit.support.arrays import Ints
+from recokit.support.arrays import Ints, needed_for
 from recokit.support.cluster import is_alone
 from recokit.training.assembly import Shop, counted, goal_counts, indexed, searching_exactly
 from recokit.training.baselines import beside_baselines
@@ -92,7 +92,7 @@ def absorbed(
 
 def latest(sessions: Batch, clicks: int) -> Batch:
     """The newest whole sessions that hold about this many clicks."""
-    return sessions.split(int(np.searchsorted(np.cumsum(sessions.lengths[::-1]), clicks)) + 1)[1]
+    return sessions.split(needed_for(clicks, sessions.lengths[::-1]))[1]
 
 
 def network_of(pipeline: Pipeline) -> Network | None:

@@ -11,7 +11,7 @@ import numpy as np
 from recokit.data.batch import Batch
 from recokit.errors import RecokitError
 from recokit.evaluation.metrics import metrics, standing
-from recokit.support.arrays import Ints
+from recokit.support.arrays import Ints, needed_for
 from recokit.training.validation import held_out_ranks, hold_out
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def _newest(model: "Trained") -> Batch:
 
 
 def _last(sessions: Batch, examples: int) -> Batch:
-    return sessions.split(int(np.searchsorted(np.cumsum(sessions.lengths[::-1] - 1), examples)) + 1)[1]
+    return sessions.split(needed_for(examples, sessions.lengths[::-1] - 1))[1]
 
 
 def _has_newer_sessions(new: "Trained", old: "Trained") -> bool:

@@ -15,7 +15,7 @@ from recokit.evaluation.examples import next_clicks
 from recokit.evaluation.metrics import sentence, standing
 from recokit.ranking.goals import Goal
 from recokit.ranking.pipeline import Pipeline
-from recokit.support.arrays import Ints
+from recokit.support.arrays import Ints, needed_for
 from recokit.training.assembly import goal_counts
 from recokit.training.lists import Lists, lists_of
 from recokit.training.trials import Trial
@@ -39,7 +39,7 @@ class Judged(NamedTuple):
 
 def divided(held: Batch) -> tuple[Batch, Batch]:
     """(to fit a reranker on, to judge the model on). If there are too few for both, all are judged."""
-    newest = int(np.searchsorted(np.cumsum(held.lengths[::-1] - 1), min(JUDGED_SHARE * held.examples, MOST_JUDGED))) + 1
+    newest = needed_for(min(JUDGED_SHARE * held.examples, MOST_JUDGED), held.lengths[::-1] - 1)
     fitted, judged = held.split(newest)
     return (fitted, judged) if fitted.examples >= FEWEST_EXAMPLES and judged.examples else held.split(len(held))
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from recokit.data.batch import Batch
 from recokit.ranking.pipeline import Pipeline
-from recokit.support.arrays import Mask
+from recokit.support.arrays import Mask, needed_for
 from recokit.training.assembly import Shop, counted, searching_exactly
 
 MOST_LISTS = 45_000
@@ -60,7 +60,7 @@ def with_items_struck(trial: Trial, past: Past) -> Trial | None:
     catalogue, held = trial.pipeline.catalogue, trial.held
     lacking = NEW_SHARE - np.mean(held.on(catalogue)["item"] >= catalogue.trained)
     struck = _without(trial, past, np.ones(catalogue.trained, np.bool_), float(lacking))
-    oldest = int(np.searchsorted(np.cumsum(held.lengths - 1), STRUCK_EXAMPLES)) + 1
+    oldest = needed_for(STRUCK_EXAMPLES, held.lengths - 1)
     return struck and struck._replace(held=held.take(np.arange(min(oldest, len(held)))))
 
 
