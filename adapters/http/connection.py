@@ -28,7 +28,7 @@ class Connection(HttpToolsProtocol):
         self._expect_request()
         self._watch()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         for start in range(0, len(data), _PIECE_BYTES):
             piece = data[start : start + _PIECE_BYTES]
             self._head_bytes += len(piece)  # until `on_body` says otherwise, so trailers count too
