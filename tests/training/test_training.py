@@ -157,7 +157,7 @@ def test_the_loss_is_the_cross_entropy_of_the_scores_that_are_served(monkeypatch
 def test_a_sampled_step_touches_only_the_rows_that_it_gathers():
     sessions = adopted([[i, i + 1] for i in range(0, 4000, 2)])
     recipe, network = untrained(sessions, training={"negatives": 32})
-    trainer = Trainer(network, sessions.examples, recipe.training, 0, 1)
+    trainer = Trainer(network, sessions, recipe.training, 0, 1)
     step = next(
         Batches(sessions, recipe.training, trainer.size, 32, 0).epoch(network.vectors, np.random.default_rng(0))
     )

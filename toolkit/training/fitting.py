@@ -13,7 +13,6 @@ from recokit.data.sessions import Sessions
 from recokit.errors import RecokitError
 from recokit.evaluation.metrics import metrics, sentence
 from recokit.network.network import Network
-from recokit.ranking.goals import Goal
 from recokit.ranking.pipeline import Pipeline
 from recokit.settings.recipe import Recipe
 from recokit.support.arrays import Ints, needed_for
@@ -21,8 +20,8 @@ from recokit.support.cluster import is_alone
 from recokit.training.assembly import Shop, counted, goal_counts, indexed, searching_exactly
 from recokit.training.baselines import beside_baselines
 from recokit.training.checkpoint import Checkpoint
-from recokit.training.second_stage import divided, goal_reranker, with_reranker
-from recokit.training.trials import Past, Trial, turned_over, with_items_struck
+from recokit.training.second_stage import divided, fitted_goal, with_reranker
+from recokit.training.trials import Past, Trial, with_items_struck
 from recokit.training.validation import hold_out, popular_ranks
 
 log = logging.getLogger("recokit")
@@ -51,7 +50,8 @@ def fit(
     shop = Shop.of(sessions, table, goals)
     for use in shop.uses:
         log.info("Item attribute %s", use)
-    older, held = hold_out(shop.batch(sessions), recipe.training.validation)
+    whole = shop.batch(sessions)
+    older, held = hold_out(whole, recipe.training.validation)
     fitted, judged = divided(held)
     past = Past(shop, older, held, recipe.seed)
     trial, report = _trial(recipe, past.adopt(older, held), held, checkpoint)
@@ -67,11 +67,9 @@ def fit(
         report["validation"] = validation_report({"popularity": popular_ranks(pipeline, judged), **rows})
     else:
         log.info("The log is too small to hold sessions out, so nothing was validated")
-    rerankers = {goal: goal_reranker([trial, *trials[1:]], goal) for goal in goals}
-    pipeline = replace(
-        pipeline, goals={goal: Goal(goal_counts(goal, trial.history), each) for goal, each in rerankers.items()}
-    )
-    pipeline, network, history = absorbed(pipeline, network_of(pipeline), shop, trial.history, held, "newest sessions")
+    pipeline = replace(pipeline, goals={goal: fitted_goal([trial, *trials[1:]], goal) for goal in goals})
+    uncut = whole.split(len(held))[0].on(pipeline.catalogue)
+    pipeline, network, history = absorbed(pipeline, network_of(pipeline), shop, uncut, held, "newest sessions")
     return Fitted(indexed(pipeline, network, history), latest(history, HISTORY), report)
 
 
@@ -142,7 +140,7 @@ def _trial(recipe: Recipe, history: Batch, held: Batch, checkpoint: Checkpoint |
 
 
 def _more_trials(trial: Trial, past: Past) -> list[Trial]:
-    trials = [with_items_struck(trial, past), turned_over(trial, past)]
+    trials = [with_items_struck(trial, past)]
     if trial.held.examples < ENOUGH_TO_RERANK:
         log.info("The log is small, so an earlier stretch of it is held out too, for the reranker to learn from")
         older, held = hold_out(trial.history, EARLIER_SHARE)

@@ -14,6 +14,7 @@ from recokit.training.drawing import drawn
 from recokit.training.trials import Trial
 from recokit.training.validation import Asked, ask, ranks_in
 
+MOST_LISTS = 45_000  # frozen ones from a trial, and as many that are learning
 ARBITRARY_SHARE, ARBITRARY_ITEMS = 0.25, 8  # that share of the lists gets this many
 
 
@@ -50,7 +51,7 @@ def _lists(trial: Trial, goal: str | None) -> list[Lists]:
         return Lists(shortlist, answers)
 
     # With more examples than either half needs, the halves share none.
-    frozen, learning = np.sort(chosen[: trial.frozen_lists]), np.sort(chosen[-trial.learning_lists :])
+    frozen, learning = np.sort(chosen[: MOST_LISTS]), np.sort(chosen[-MOST_LISTS :])
     return [
         *ask(pipeline, held, examples.take(frozen), False, useful),
         *ask(pipeline, held, examples.take(learning), True, useful),

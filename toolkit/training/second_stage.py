@@ -64,17 +64,20 @@ def with_reranker(trials: Sequence[Trial], judged: Batch) -> tuple[Pipeline, Jud
     return (pipeline, ranks) if is_on else (plain, _judge([plain], trials[0].held, judged)[0])
 
 
-def goal_reranker(trials: Sequence[Trial], goal: str) -> Reranker:
-    def for_goal(trial: Trial) -> Trial:
-        pipeline = trial.pipeline
-        goals = {goal: Goal(goal_counts(goal, trial.history), pipeline.recipe.reranker)}  # type: ignore[arg-type]
-        return trial._replace(pipeline=replace(pipeline, goals=goals).for_goal(goal))
-
-    lists = lists_of([for_goal(trial) for trial in trials], goal)
+def fitted_goal(trials: Sequence[Trial], goal: str) -> Goal:
+    """For the first trial's pipeline."""
+    plain = trials[0].pipeline
+    assert plain.recipe.reranker
+    unfitted = [Goal(goal_counts(goal, trial.history), plain.recipe.reranker) for trial in trials]
+    asked = [
+        trial._replace(pipeline=replace(trial.pipeline, goals={goal: each}).for_goal(goal))
+        for trial, each in zip(trials, unfitted, strict=True)
+    ]
+    lists = lists_of(asked, goal)
     if lists is None or len(lists.answers) < FEWEST_GOAL_LISTS:
         raise RecokitError(f"the newest sessions have too few {goal!r} events to learn that goal: give a longer log")
     log.info("Fitting the goal %r on %s held-out shortlists", goal, f"{len(lists.answers):,}")
-    return _fitted(trials[0].pipeline, lists)
+    return unfitted[0]._replace(reranker=_fitted(plain, lists))
 
 
 def _reranked(trial: Trial) -> Trial:

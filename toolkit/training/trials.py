@@ -9,14 +9,11 @@ import polars as pl
 
 from recokit.data.batch import Batch
 from recokit.ranking.pipeline import Pipeline
-from recokit.support.arrays import Mask, needed_for
+from recokit.support.arrays import needed_for
 from recokit.training.assembly import Shop, counted, searching_exactly
 
-MOST_LISTS = 45_000
 NEW_SHARE = 0.1  # of the held-out clicks should be on items that the pipeline never met
 STRUCK_EXAMPLES = 8000
-# A catalogue turns over if items that arrived in the last LATELY of the history have TURNOVER of the held-out clicks.
-LATELY, TURNOVER = 0.5, 0.3
 LEAST_ARRIVING = 0.05  # of the catalogue
 # Of the new items, a trial's table lists at least and at most this share, so that the reranker meets both kinds.
 LISTED_SHARES = (0.25, 0.85)
@@ -26,8 +23,6 @@ class Trial(NamedTuple):
     pipeline: Pipeline  # with no reranker
     history: Batch  # what it was trained on
     held: Batch
-    frozen_lists: int = MOST_LISTS  # the most to take from it
-    learning_lists: int = MOST_LISTS
 
 
 class Past:
@@ -57,39 +52,19 @@ class Past:
 
 def with_items_struck(trial: Trial, past: Past) -> Trial | None:
     """The trial as if some items were new, for a log that has too few. A reranker must have met the case."""
-    catalogue, held = trial.pipeline.catalogue, trial.held
+    pipeline, history, held = trial
+    catalogue = pipeline.catalogue
     lacking = NEW_SHARE - np.mean(held.on(catalogue)["item"] >= catalogue.trained)
-    struck = _without(trial, past, np.ones(catalogue.trained, np.bool_), float(lacking))
-    oldest = needed_for(STRUCK_EXAMPLES, held.lengths - 1)
-    return struck and struck._replace(held=held.take(np.arange(min(oldest, len(held)))))
-
-
-def turned_over(trial: Trial, past: Past) -> Trial | None:
-    """For a catalogue that turns over, the trial with the latest arrivals struck.
-
-    Its next days will be ruled by items that are known from live clicks alone, which the held-out hours barely show.
-    """
-    clicks, catalogue = trial.history["item"], trial.pipeline.catalogue
-    is_young = np.ones(catalogue.trained, np.bool_)
-    is_young[clicks[: int((1 - LATELY) * len(clicks))]] = False
-    if Batch.lookup(is_young, trial.held.on(catalogue)["item"], True).mean() < TURNOVER:
-        return None
-    struck = _without(trial, past, is_young, 1)
-    return struck and struck._replace(frozen_lists=0)
-
-
-def _without(trial: Trial, past: Past, items: Mask, share: float) -> Trial | None:
-    """With that share of these items struck from the history and the network, if that is some and not all."""
-    pipeline, history = trial.pipeline, trial.history
-    struck = items & (np.random.default_rng([pipeline.recipe.seed, 1]).random(len(items)) < share)
+    struck = np.random.default_rng([pipeline.recipe.seed, 1]).random(catalogue.trained) < lacking
     if not struck.any() or struck.all():
         return None
     rows = np.flatnonzero(~struck)
-    history = past.adopt(history.only(~struck[history["item"]]), trial.held, history.ids(rows.tolist()))
+    history = past.adopt(history.only(~struck[history["item"]]), held, history.ids(rows.tolist()))
     without = counted(pipeline.recipe, history)
     if source := pipeline.network:
         without = searching_exactly(without, source.network.of_rows(rows, source.vectors[:0]))
-    return Trial(without, history, trial.held)
+    oldest = needed_for(STRUCK_EXAMPLES, held.lengths - 1)
+    return Trial(without, history, held.take(np.arange(min(oldest, len(held)))))
 
 
 def _clicked(batch: Batch) -> set[str]:

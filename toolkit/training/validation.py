@@ -16,6 +16,7 @@ from recokit.support.arrays import NO_ROW, Ints, padded
 from recokit.support.parallel import side_by_side
 
 MOST_HELD_OUT = 100_000  # examples
+MOST_LATE = 0.05  # of the older clicks; if more are later than that, sessions are lifetimes and time cannot part them
 AT_ONCE = 128  # examples
 K = 20
 
@@ -31,7 +32,23 @@ class Asked(NamedTuple):
 
 
 def hold_out(sessions: Log, share: float) -> tuple[Log, Log]:
-    """(older, newest), in whole sessions. The older part always has something to learn from."""
+    """(the log as it stood when the newest sessions began, those sessions). The first has something to learn from.
+
+    An older session may go on for hours. Its later clicks would make the items that arrive meanwhile look known.
+    """
+    older, held = split_off(sessions, share)
+    times, later = (each["time"] if isinstance(each, Batch) else each.times for each in (older, held))
+    if times is None or later is None or not len(held):
+        return older, held
+    is_late = times > later[0]
+    if not is_late.any() or is_late.mean() > MOST_LATE:
+        return older, held
+    earlier = older.only(~is_late)
+    return (earlier if earlier.examples else older), held
+
+
+def split_off(sessions: Log, share: float) -> tuple[Log, Log]:
+    """(older, newest), in whole sessions."""
     examples = np.cumsum(sessions.lengths[::-1] - 1)
     return sessions.split(int(np.searchsorted(examples, min(share * examples[-1], MOST_HELD_OUT), side="right")))
 

@@ -39,11 +39,12 @@ def warm_start(old: Fitted, first_clicks: int, sessions: Sessions, table: pl.Dat
         raise RecokitError("the model was trained without item attributes: to use them, train without --from")
     logged = None if catalogue.attributes is None else logged_attributes(sessions)
     shop = Shop(catalogue.event_types, overlaid(table, overlaid(logged, catalogue.attributes)), catalogue.uses)
-    fresh, held = hold_out(shop.batch(sessions), old.pipeline.recipe.training.validation)
+    newer = shop.batch(sessions)
+    fresh, held = hold_out(newer, old.pipeline.recipe.training.validation)
     if not held.examples:
         raise RecokitError(f"{sessions.examples} new examples are too few to check a retrain on: wait for more")
-    shop, network, history = _without_discontinued(old, first_clicks, fresh.then(held), shop, table)
-    new, network, history = absorbed(old.pipeline, network, shop, history, fresh, "new sessions")
+    shop, network, past = _without_discontinued(old, first_clicks, newer, shop, table)
+    new, network, history = absorbed(old.pipeline, network, shop, past, fresh, "new sessions")
     probe = gate.probe(held)
     before = held_out_ranks(searching_exactly(old.pipeline, network_of(old.pipeline)), probe)
     after = held_out_ranks(searching_exactly(new, network), probe)
@@ -56,7 +57,8 @@ def warm_start(old: Fitted, first_clicks: int, sessions: Sessions, table: pl.Dat
         "curve": [],
         "validation": validation_report(beside_baselines(ranks, new.recipe, history, probe)),
     }
-    new, network, history = absorbed(new, network, shop, history, held, "newest sessions")
+    uncut = past.then(newer.split(len(held))[0]).on(new.catalogue)
+    new, network, history = absorbed(new, network, shop, uncut, held, "newest sessions")
     return Fitted(indexed(new, network, history), latest(history, HISTORY), report)
 
 

@@ -61,7 +61,7 @@ def train_network(
     vectors = progress.trainer[0] if progress.trainer else first_vectors(recipe, sessions)
     context = context_columns(sessions) if recipe.network.events else 0
     network = Network.untrained(recipe.network, recipe.encoder, context, vectors, recipe.seed)
-    trainer = Trainer(network, sessions.examples, config, recipe.seed, config.epochs)
+    trainer = Trainer(network, sessions, config, recipe.seed, config.epochs)
     if progress.trainer:
         log.info("Resuming after epoch %d", len(progress.curve))
         trainer.restore(progress.trainer)

@@ -37,7 +37,7 @@ def _train(
     recipe: Recipe, network: Network, whole: Batch, new: Ints, rehearsed: float, reaches: tuple[float, ...], label: str
 ) -> None:
     rng = np.random.default_rng(recipe.seed)
-    trainer = Trainer(network, whole.examples, recipe.training, recipe.seed, len(reaches), PACE)
+    trainer = Trainer(network, whole, recipe.training, recipe.seed, len(reaches), PACE)
     for epoch, reach in enumerate(reaches):
         sessions = whole.take(np.append(new, _rehearsed(whole, rehearsed, reach, rng)))
         trainer.epoch(sessions, epoch, f"{label} {epoch + 1}/{len(reaches)}")

@@ -16,6 +16,7 @@ from recokit.support.progress import track
 from recokit.training.network.batches import Batches
 from recokit.training.network.distribute import strategy
 from recokit.training.network.loss import next_click_loss
+from recokit.training.network.traits import NO_TRAIT, traits_of
 
 WARM_UP_STEPS = 30
 FEWEST_STEPS = 150  # an epoch; a small log takes smaller batches
@@ -26,16 +27,16 @@ DAMPING = 0.004  # keeps a row that was only a distant negative from taking a fu
 class Trainer:
     """Trains a copy of a network's weights for `epochs`, and hands them back on `publish`.
 
-    `examples`, the size of the whole log, sets the batch size.
+    `whole` is the whole log, which sets the batch size and gives the items' attributes.
     """
 
     def __init__(
-        self, network: Network, examples: int, config: TrainingConfig, seed: int, epochs: int, pace: float = 1.0
+        self, network: Network, whole: Batch, config: TrainingConfig, seed: int, epochs: int, pace: float = 1.0
     ) -> None:
         self.network, self.config, self.seed, self.epochs, self.pace = network, config, seed, epochs, pace
         self.strategy = strategy()
         self.size = max(
-            min(config.batch_size, max(SMALLEST_BATCH, examples // FEWEST_STEPS)), network.config.max_clicks
+            min(config.batch_size, max(SMALLEST_BATCH, whole.examples // FEWEST_STEPS)), network.config.max_clicks
         )
         self.task = None
         if config.objective == "in-batch":
@@ -47,6 +48,9 @@ class Trainer:
             self.tower.set_weights(network.tower.get_weights())
             self.table = tf.Variable(network.vectors)
             self.inertia = tf.Variable(network.inertia)
+            self.traits = tf.constant(traits := traits_of(whole.catalogue))
+            self.shared = tf.Variable(tf.zeros([traits.max(initial=NO_TRAIT) + 1, self.table.shape[1]]))
+            self.shared_inertia = tf.Variable(tf.zeros([self.shared.shape[0], 1]))
             self.dense = [*self.tower.trainable_variables, *[self.table] * (config.objective == "full")]
             self.adam = keras.optimizers.Adam(config.learning_rate)
             self.adam.build(self.dense)
@@ -66,7 +70,7 @@ class Trainer:
         batches = Batches(
             sessions, self.config, self.size, self.network.config.max_clicks, self.network.context, replicas
         )
-        total, steps, vectors = 0.0, len(batches), self.tower.head.items(self.table).numpy()
+        total, steps, vectors = 0.0, len(batches), self._vectors()
         warm_up = min(WARM_UP_STEPS, self.epochs * steps / 10)
         for done, step in enumerate(track(batches.epoch(vectors, rng), label, steps), start=number * steps):
             rate = min(1, (done + 1) / warm_up) * (1 + cos(pi * done / (self.epochs * steps))) / 2
@@ -76,8 +80,7 @@ class Trainer:
         return total / steps
 
     def publish(self) -> None:
-        vectors = self.tower.head.items(self.table).numpy()
-        self.network.assign(Weights(vectors, self.inertia.numpy(), self.tower.get_weights()))
+        self.network.assign(Weights(self._vectors(), self.inertia.numpy(), self.tower.get_weights()))
 
     def state(self) -> list[Floats]:
         return [variable.numpy() for variable in self._variables()]
@@ -87,7 +90,13 @@ class Trainer:
             variable.assign(value)
 
     def _variables(self) -> list[Any]:
-        return [self.table, self.inertia, *self.tower.variables, *self.adam.variables]
+        return [self.table, self.inertia, self.shared, self.shared_inertia, *self.tower.variables, *self.adam.variables]
+
+    def _vectors(self) -> Floats:
+        return self.tower.head.items(self._with_traits(self.table, self.traits)).numpy()  # type: ignore[no-any-return]
+
+    def _with_traits(self, own: tf.Tensor, traits: tf.Tensor) -> tf.Tensor:
+        return sum((tf.gather(self.shared, column) for column in tf.unstack(traits, axis=1)), own)
 
     def _distributed_step(
         self, rows: tf.Tensor, corrections: tf.Tensor, block: tf.Tensor, context: tf.Tensor, rate: tf.Tensor
@@ -95,13 +104,15 @@ class Trainer:
         self.adam.learning_rate.assign(self.config.learning_rate * rate)
         shares = self.strategy.run(self._replica_step, (rows, corrections, block, context))
         loss, gradient = (self.strategy.reduce("SUM", share, axis=None) for share in shares)
+        gradient *= self.size  # of the summed loss, so that the sums carry over to a later fit with any batch size
+        rate *= self.config.item_learning_rate
         if self.config.objective != "full":
-            gradient *= self.size  # of the summed loss, so that the sums carry over to a later fit with any batch size
-            # Adagrad with one sum for each row: it reads and writes the gathered rows only.
-            inertia = tf.gather(self.inertia, rows) + tf.reduce_mean(gradient[:, :-1] ** 2, axis=1, keepdims=True)
-            change = gradient * (self.config.item_learning_rate * rate * tf.math.rsqrt(inertia + DAMPING))
-            self.inertia.scatter_update(tf.IndexedSlices(inertia, rows))
-            self.table.scatter_sub(tf.IndexedSlices(change, rows))
+            _adagrad(self.table, self.inertia, rows, gradient, rate)
+        for column in tf.unstack(tf.gather(self.traits, rows), axis=1):
+            traits, places = tf.unique(column)
+            summed = tf.math.unsorted_segment_sum(gradient, places, tf.size(traits))
+            summed = tf.where(traits[:, None] == NO_TRAIT, 0.0, summed)
+            _adagrad(self.shared, self.shared_inertia, traits, summed, rate)
         return loss
 
     def _replica_step(
@@ -109,7 +120,7 @@ class Trainer:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         replica = tf.distribute.get_replica_context()
         share = slice(tf.cast(replica.replica_id_in_sync_group, tf.int32), None, replica.num_replicas_in_sync)
-        gathered = tf.gather(self.table, rows)  # [gathered, width + 1]
+        gathered = self._with_traits(tf.gather(self.table, rows), tf.gather(self.traits, rows))  # [rows, width + 1]
         with tf.GradientTape() as tape:
             tape.watch(gathered)
             items = self.tower.head.items(gathered)
@@ -121,3 +132,10 @@ class Trainer:
         if self.dense:
             self.adam.apply(gradients[: len(self.dense)], self.dense)
         return loss, gradients[-1]
+
+
+def _adagrad(table: tf.Variable, inertia: tf.Variable, rows: tf.Tensor, gradient: tf.Tensor, rate: tf.Tensor) -> None:
+    """With one sum for each row. It reads and writes these rows only."""
+    sums = tf.gather(inertia, rows) + tf.reduce_mean(gradient[:, :-1] ** 2, axis=1, keepdims=True)
+    inertia.scatter_update(tf.IndexedSlices(sums, rows))
+    table.scatter_sub(tf.IndexedSlices(gradient * (rate * tf.math.rsqrt(sums + DAMPING)), rows))
