@@ -1,12 +1,13 @@
 """The layers of the listwise reranker. They read features by name."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from recokit.contracts import Shortlist
-from recokit.support.arrays import Floats
+from recokit.support.arrays import Floats, Ints
+from recokit.support.kernels import kernel
 
 ZERO_COUNT = np.float32(0.1)  # added to every count, so that its logarithm is finite
 CANDIDATES_AT_ONCE = 2048  # so that the layers stay in the processor's cache
@@ -22,36 +23,47 @@ class Perceptron(NamedTuple):
     bounds: Floats | None = None
 
     def score(self, shortlist: Shortlist) -> Floats:
-        scores, places = shortlist.network, shortlist.places([*self.counts, *self.others])
+        scores, places = shortlist.network, np.array(shortlist.places([*self.counts, *self.others]), np.int64)
         lists = max(1, CANDIDATES_AT_ONCE // scores.shape[1])
-        columns = max(1, LARGEST_PRODUCT // max(kernel.size for kernel in self.weights))
-        for first in range(0, len(scores), lists):
-            inputs = self.with_logarithms(shortlist.features[places, first : first + lists])
-            if self.bounds is not None:
-                np.maximum(inputs, self.bounds[0, :, :, None], out=inputs)
-                np.minimum(inputs, self.bounds[1, :, :, None], out=inputs)
-            for start in range(0, scores.shape[1], columns):
-                part = inputs[:, :, start : start + columns].swapaxes(0, 1)  # [lists, inputs, candidates]
-                scores[first : first + lists, start : start + columns] += forward(self.weights, part, _relu_in_place)[
-                    :, 0
-                ]
+        columns = max(1, LARGEST_PRODUCT // max(layer.size for layer in self.weights))
+        for first, start in product(range(0, len(scores), lists), range(0, scores.shape[1], columns)):
+            part = slice(first, first + lists), slice(start, start + columns)
+            scores[part] += self._forward(self.inputs(shortlist.features[:, *part], places))
         return scores
 
-    def with_logarithms(self, inputs: Floats) -> Floats:
-        """In place, on [inputs, ...]."""
+    def inputs(self, features: Floats, places: Ints) -> Floats:
+        """[inputs, lists, candidates]: the `features` at these places, with the counts as logarithms."""
+        inputs = np.ascontiguousarray(features[places])
         counts = inputs[: len(self.counts)]
         counts += ZERO_COUNT
         np.log(counts, out=counts)
+        if self.bounds is not None:
+            _clip(inputs, self.bounds)
         return inputs
 
+    def _forward(self, inputs: Floats) -> Floats:
+        """[inputs, lists, candidates] -> [lists, candidates]"""
+        *hidden, last, last_bias = self.weights
+        x = inputs.swapaxes(0, 1)
+        for layer, bias in zip(hidden[::2], hidden[1::2], strict=True):
+            x = layer @ x
+            _activate(x, bias)
+        return (last @ x + last_bias)[:, 0]  # type: ignore[no-any-return]
 
-def forward(weights: list[Any], x: Any, relu: Callable[[Any], Any]) -> Any:
-    """[..., inputs, candidates] -> [..., 1, candidates], on NumPy arrays or TensorFlow tensors."""
-    for layer in range(0, len(weights), 2):
-        x = weights[layer] @ (relu(x) if layer else x)
-        x += weights[layer + 1]
-    return x
+
+@kernel
+def _clip(inputs: Floats, bounds: Floats) -> None:
+    for place in range(len(inputs)):
+        values, lowest, highest = inputs[place].ravel(), bounds[0, place, 0], bounds[1, place, 0]
+        for at in range(len(values)):
+            values[at] = np.minimum(np.maximum(values[at], lowest), highest)
 
 
-def _relu_in_place(x: Floats) -> Floats:
-    return np.maximum(x, 0, out=x)
+@kernel
+def _activate(x: Floats, bias: Floats) -> None:
+    """Add the bias to [lists, units, candidates] and rectify it, in one pass."""
+    for each in range(len(x)):
+        for unit in range(x.shape[1]):
+            values, offset = x[each, unit], bias[unit, 0]
+            for at in range(len(values)):
+                values[at] = np.maximum(values[at] + offset, np.float32(0))

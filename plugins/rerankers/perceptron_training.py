@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recokit.contracts import Shortlist
-from recokit.plugins.rerankers.perceptron import ZERO_COUNT, Perceptron, forward
+from recokit.plugins.rerankers.perceptron import ZERO_COUNT, Perceptron
 from recokit.support.arrays import NO_ROW, Floats, Ints
 from recokit.support.backend import keras, start_xla, tf
 
@@ -43,7 +43,7 @@ def trained(
         counts, others = tf.split(flat, [len(reader.counts), len(reader.others)])
         inputs = (tf.concat([tf.math.log(counts + ZERO_COUNT), others], axis=0) + blur * noise - mean) / spread
         with tf.GradientTape() as tape:
-            logits = base + tf.reshape(forward(weights, inputs, tf.nn.relu), base.shape)
+            logits = base + tf.reshape(_forward(weights, inputs), base.shape)
             loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(answers, logits))
         adam.apply(tape.gradient(loss, weights), weights)
 
@@ -57,6 +57,13 @@ def trained(
     return reader._replace(weights=[kernel / spread.T, bias - kernel @ (mean / spread), *rest])  # scaling folded in
 
 
+def _forward(weights: list[Any], x: Any) -> Any:
+    """[inputs, candidates] -> [1, candidates]"""
+    for layer in range(0, len(weights), 2):
+        x = weights[layer] @ (tf.nn.relu(x) if layer else x) + weights[layer + 1]
+    return x
+
+
 def _inputs(sample: Shortlist) -> tuple[Perceptron, Floats, Floats]:
     """(layers without weights, which read every column that varies; each input's mean and spread, [inputs, 1])"""
     values = sample.features[:, sample.rows != NO_ROW]
@@ -64,7 +71,7 @@ def _inputs(sample: Shortlist) -> tuple[Perceptron, Floats, Floats]:
     reader = Perceptron(
         [each.name for each in read if each.is_count], [each.name for each in read if not each.is_count], []
     )
-    inputs = reader.with_logarithms(values[sample.places(reader.counts + reader.others)]).astype(np.float64)
+    inputs = reader.inputs(values, np.array(sample.places(reader.counts + reader.others), np.int64)).astype(np.float64)
     mean, spread = inputs.mean(axis=1, keepdims=True), inputs.std(axis=1, keepdims=True) + LEAST_SPREAD
     margin = MARGIN * inputs.std(axis=1)
     bounds = np.array([inputs.min(axis=1) - margin, inputs.max(axis=1) + margin], np.float32)[:, :, None]

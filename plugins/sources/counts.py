@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
-from recokit.contracts import Batch, Column, Feature, LiveClicks, Search, Source
+from recokit.contracts import Batch, Column, Config, Feature, LiveClicks, Search, Source
 from recokit.counts.ledger import FIRST_ITEM, new_ledger, with_line_for
 from recokit.counts.related import Wanted, count_related
 from recokit.counts.ring import ITEM_COLUMNS, Memory, empty_ring, record
 from recokit.counts.tally import clear_tally
-from recokit.counts.votes import most_slots
+from recokit.counts.votes import Voters, most_slots
 from recokit.data.batch import NO_CLICK
 from recokit.data.shortlist import POPULAR, TRENDING
 from recokit.support.arrays import Floats, Ints, Mask
@@ -19,9 +20,15 @@ from recokit.support.arrays import Floats, Ints, Mask
 FOLLOWS, TOGETHER = "often follows {last}", "often seen with this session's items"
 
 
+class CountsConfig(Config):
+    recent: int = Field(800, ge=0, le=10_000)
+    """On a busy item, sessions from the last sixteenth of the log's length go on voting until there are this many."""
+
+
 class Counts(Source, Feature):
     """Proposes what other visitors clicked around this session's items. `shortlist.*` sets how many and how widely."""
 
+    config: CountsConfig
     reads_moments = True
     columns = (
         Column("live", "clicked with this session's items just now", is_count=True),  # near them, since training
@@ -35,9 +42,7 @@ class Counts(Source, Feature):
         Column("with_lately", TOGETHER, is_count=True),  # shared a newer session with any click
         Column("neighbours", TOGETHER, is_count=True),  # was in similar sessions, by their similarity (V-SKNN)
         Column("popularity", POPULAR, is_count=True, blurred=True),  # sessions that clicked the candidate
-        Column(
-            "trend_slow", TRENDING, is_count=True, blurred=True
-        ),  # the same, fading over a quarter of the training log
+        Column("trend_slow", TRENDING, is_count=True, blurred=True),  # the same, fading over a quarter of the log
         Column("trend", TRENDING, is_count=True, blurred=True),  # over a sixteenth
         Column("trend_fast", TRENDING, is_count=True, blurred=True),  # over a sixty-fourth
         Column("voters", is_count=True, blurred=True),  # sessions that voted through the last click
@@ -59,17 +64,17 @@ class Counts(Source, Feature):
 
     def propose(self, batch: Batch, search: Search) -> Ints:
         # Nothing reads the votes of a model that has no reranker and has learned nothing live.
-        neighbours = search.neighbours if search.reranked or self._live else 0
-        rows, counts = self._count(batch, search.found, search.allowed, Wanted(search.size, search.related, neighbours))
-        batch.notes[self] = (rows, counts, neighbours)
+        voters = Voters(search.neighbours, self.config.recent) if search.reranked or self._live else Voters(0, 0)
+        rows, counts = self._count(batch, search.found, search.allowed, Wanted(search.size, search.related, voters))
+        batch.notes[self] = (rows, counts, voters)
         return rows
 
     def describe(self, batch: Batch, rows: Ints) -> Floats:
-        counted, counts, neighbours = batch.notes[self]
+        counted, counts, voters = batch.notes[self]
         width = rows.shape[1]
         if np.array_equal(counted[:, :width], rows):  # no later source has added any
             return counts[:, :, :width]  # type: ignore[no-any-return]
-        return self._count(batch, rows, None, Wanted(width, 0, neighbours))[1]
+        return self._count(batch, rows, None, Wanted(width, 0, voters))[1]
 
     def copy(self) -> Self:
         twin, ring, written = copy(self), empty_ring(), self._memory.live_from + self._live
@@ -89,6 +94,6 @@ class Counts(Source, Feature):
         self._memory, self._live = memory, 0
 
     def _count(self, batch: Batch, found: Ints, allowed: Mask | None, wanted: Wanted) -> tuple[Ints, Floats]:
-        slots = most_slots(found.shape[1] + int(batch.lengths.max()), wanted.neighbours)
+        slots = most_slots(found.shape[1] + int(batch.lengths.max()), wanted.voters)
         sessions, tally = (batch["item"], batch.offsets, batch.moments), clear_tally(batch.row_count, slots)
         return count_related(self._memory, self._live, *sessions, found, allowed, wanted, tally)  # type: ignore[no-any-return]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recokit.counts import tally as t
+from recokit.counts.fetching import SESSIONS_AT_ONCE, fetch_neighbours
 from recokit.counts.ledger import fetch_lines, line_of
 from recokit.counts.ring import LAST_SEEN, SESSIONS, SINCE_START, TREND_SPANS, TRENDS, WRAP, Memory
 from recokit.counts.tally import Tally, clear, slot_for
-from recokit.counts.votes import count_votes
+from recokit.counts.votes import Voters, count_votes
 from recokit.data.batch import NO_CLICK, Moments
 from recokit.support.arrays import NO_ROW, Floats, Ints, Mask
 from recokit.support.best import keep_best
@@ -27,7 +28,7 @@ WARMED_UP = 1000  # live clicks, after which a model is wholly a learning one
 class Wanted(NamedTuple):
     retrieved: int  # a session's own items that stand past this many candidates have each taken one of the places
     places: int
-    neighbours: int
+    voters: Voters
 
 
 @kernel
@@ -39,6 +40,9 @@ def count_related(
     rows = np.full((len(found), found.shape[1] + wanted.places), NO_ROW, np.int32)
     out, pulls = np.zeros((COLUMNS, *rows.shape), np.float32), np.zeros(wanted.places, np.float32)
     for session in range(len(rows)):
+        if session % SESSIONS_AT_ONCE == 0:
+            coming = offsets[session : session + SESSIONS_AT_ONCE + 1]
+            fetch_neighbours(memory, live, clicks, coming, wanted.voters.usual)
         learned, own = min(moments.learned[session], live), clicks[offsets[session] : offsets[session + 1]]
         fetch_lines(memory.items, own)
         fetch_lines(memory.items, found[session])
@@ -47,7 +51,7 @@ def count_related(
             rows[session, size] = found[session, size]
             size = slot_for(tally, found[session, size])  # so the candidate in column c has slot c + 1
         own_visit = _visit(memory, moments.own[session], live)
-        voters = count_votes(memory, memory.live_from + learned, own, own_visit, wanted.neighbours, tally)
+        voters = count_votes(memory, memory.live_from + learned, own, own_visit, wanted.voters, tally)
         places = wanted.places
         for slot in range(wanted.retrieved + 1, size + 1):
             places -= tally.votes[slot, t.WEIGHT] > 0

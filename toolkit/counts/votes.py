@@ -24,6 +24,13 @@ LIVE_BACKWARD = 0.3  # of a live vote, for an item that came before the shared o
 ROUNDING = 1.001  # a weight that is larger by less than this factor is the same click's
 
 
+class Voters(NamedTuple):
+    """The most neighbours that vote through a session's last click."""
+
+    usual: int
+    recent: int  # more go on voting, up to this many, while they are from "lately"
+
+
 class Shared(NamedTuple):
     """The click of the session through which neighbours are found."""
 
@@ -41,12 +48,12 @@ class Neighbour(NamedTuple):
     is_long: bool
 
 
-def most_slots(candidates: int, neighbours: int) -> int:
-    return candidates + 2 * t.REACH * SHARED_ITEMS * neighbours
+def most_slots(candidates: int, most: Voters) -> int:
+    return candidates + 2 * t.REACH * (SHARED_ITEMS * most.usual + most.recent)
 
 
 @step
-def count_votes(memory: Memory, now: int, clicks: Ints, own_visit: int, neighbours: int, tally: Tally) -> int:
+def count_votes(memory: Memory, now: int, clicks: Ints, own_visit: int, most: Voters, tally: Tally) -> int:
     """Tally the votes for one session, and return how many sessions voted through its last click."""
     for back in range(len(clicks) - 1, -1, -1):  # the latest click of an item sets its weight
         tally.votes[slot_for(tally, clicks[-1 - back]), t.WEIGHT] = 1 / (1 + CLICK_FADE * back)
@@ -60,8 +67,10 @@ def count_votes(memory: Memory, now: int, clicks: Ints, own_visit: int, neighbou
         shared_items += 1
         if shared_items > SHARED_ITEMS:
             break
-        for _ in range(neighbours if shared.is_last else neighbours // EARLIER_SHARE):
+        for walked in range(max(most.usual, most.recent) if shared.is_last else most.usual // EARLIER_SHARE):
             if at == NO_CLICK or now - at >= REMEMBERED:
+                break
+            if walked >= most.usual and now - at > memory.horizon / LATELY:
                 break
             earlier = _earlier(memory.ring, at)
             visit = at - memory.ring[at & WRAP, SINCE_START]
@@ -88,6 +97,7 @@ def _earlier(ring: Ints, at: int) -> int:
 def _read(ring: Ints, now: int, at: int, shared: Shared, stamp: int, tally: Tally) -> Neighbour:
     """Put the items around the click `at` into `tally.near`, each once for a side."""
     size, similarity, has_voted, has_pair, walked = 0, shared.weight, False, False, 0
+    near = tally.near
     for link, side, direction in ((AFTER, t.SEEN_AFTER, 1), (BEFORE, t.SEEN_BEFORE, -1)):
         place, distance = at, 0
         for _ in range(t.REACH):
@@ -97,21 +107,15 @@ def _read(ring: Ints, now: int, at: int, shared: Shared, stamp: int, tally: Tall
                 break
             row, distance, walked = ring[place & WRAP, ITEM], distance + direction, walked + 1
             slot = slot_for(tally, row)
-            has_pair |= distance == -1 and row == shared.previous
-            if tally.marks[slot, side] != stamp:
-                is_new = tally.marks[slot, t.SEEN_AFTER] != stamp
-                tally.marks[slot, side] = stamp
-                tally.near[size, t.SLOT], tally.near[size, t.DISTANCE], tally.near[size, t.IS_NEW] = (
-                    slot,
-                    distance,
-                    is_new,
-                )
-                size += 1
-                if is_new and row != shared.row:
-                    similarity += tally.votes[slot, t.WEIGHT]
-                    has_voted |= tally.votes[slot, t.WEIGHT] > shared.weight
-            if row == shared.row:
-                distance = 0
+            has_pair |= (distance == -1) & (row == shared.previous)
+            is_first, is_new = tally.marks[slot, side] != stamp, tally.marks[slot, t.SEEN_AFTER] != stamp
+            tally.marks[slot, side] = stamp
+            near[size, t.SLOT], near[size, t.DISTANCE], near[size, t.IS_NEW] = slot, distance, is_new
+            size += is_first  # or the next one overwrites it
+            own_weight = tally.votes[slot, t.WEIGHT] * (is_first & is_new & (row != shared.row))
+            similarity += own_weight
+            has_voted |= own_weight > shared.weight
+            distance = 0 if row == shared.row else distance
     return Neighbour(size, similarity, has_voted, has_pair, walked >= t.REACH)
 
 
@@ -119,6 +123,8 @@ def _read(ring: Ints, now: int, at: int, shared: Shared, stamp: int, tally: Tall
 def _vote(memory: Memory, now: int, at: int, visit: int, shared: Shared, neighbour: Neighbour, tally: Tally) -> None:
     votes, weight = tally.votes, shared.weight
     lately = np.float32(1 / (1 + LATELY * (now - at) / memory.horizon) ** 2)
+    together = t.WITH_LAST if shared.is_last else t.WITH_EARLIER
+    closeness = np.float32(0) if neighbour.has_voted else neighbour.similarity * neighbour.similarity
     for line in range(neighbour.size):
         slot, distance = tally.near[line, t.SLOT], tally.near[line, t.DISTANCE]
         if at >= memory.live_from:
@@ -127,16 +133,14 @@ def _vote(memory: Memory, now: int, at: int, visit: int, shared: Shared, neighbo
             if neighbour.is_long and tally.marks[slot, t.LIVE_VOTER] == visit:
                 continue  # a long live visit could be anyone's flood, so it counts only when another visit agrees
             votes[slot, t.LIVE] += weight**3 * (1 if distance > 0 else LIVE_BACKWARD) / abs(distance)
-        if tally.near[line, t.IS_NEW]:
-            votes[slot, t.WITH_LAST if shared.is_last else t.WITH_EARLIER] += weight
-            votes[slot, t.WITH_LATELY] += weight * lately
-            if not neighbour.has_voted:
-                votes[slot, t.NEIGHBOURS] += weight * neighbour.similarity**2
-        if shared.is_last and distance > 0:
-            votes[slot, t.AHEAD] += 1 / distance
-        if shared.is_last and distance == 1:
-            votes[slot, t.FOLLOWS] += 1
-            votes[slot, t.FOLLOWS_LATELY] += lately
-            votes[slot, t.FOLLOWS_PAIR] += neighbour.has_pair
-        if shared.is_last and distance == -1:
-            votes[slot, t.PRECEDES] += 1
+        once = weight * np.float32(tally.near[line, t.IS_NEW])
+        votes[slot, together] += once
+        votes[slot, t.WITH_LATELY] += once * lately
+        votes[slot, t.NEIGHBOURS] += once * closeness
+        if shared.is_last:
+            follows = np.float32(distance == 1)
+            votes[slot, t.AHEAD] += max(np.float32(1) / np.float32(distance), np.float32(0))
+            votes[slot, t.FOLLOWS] += follows
+            votes[slot, t.FOLLOWS_LATELY] += follows * lately
+            votes[slot, t.FOLLOWS_PAIR] += follows * np.float32(neighbour.has_pair)
+            votes[slot, t.PRECEDES] += np.float32(distance == -1)

@@ -68,7 +68,7 @@ SECTIONS: dict[str, type[Config]] = {"network": NetworkConfig, "training": Train
 GROUPS = {"sources": "source", "features": "feature"}
 
 IDS_ONLY: Settings = {  # nothing but the items of the training log and their order
-    "sources": {"session": {"unknown": False}, "catalogue": False, "trends": False},
+    "sources": {"session": {"unknown": False}, "catalogue": False, "trends": False, "counts": {"recent": 0}},
     "features": {"attributes": False, "events": False},
 }
 
