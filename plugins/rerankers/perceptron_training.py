@@ -9,6 +9,7 @@ from recokit.contracts import Shortlist
 from recokit.plugins.rerankers.perceptron import ZERO_COUNT, Perceptron
 from recokit.support.arrays import NO_ROW, Floats, Ints
 from recokit.support.backend import keras, start_xla, tf
+from recokit.support.parallel import one_ahead
 
 LISTS_A_STEP = 128
 FEWEST_STEPS = 600
@@ -50,9 +51,12 @@ def trained(
     base = shortlist.network - np.log(shortlist.inclusion, dtype=np.float32)
     base, features = np.where(shortlist.rows == NO_ROW, np.float32(ABSENT), base), shortlist.features.swapaxes(0, 1)
     order = np.concatenate([rng.permutation(len(answers)) for _ in range(-(-steps * LISTS_A_STEP // len(answers)))])
-    for lists in order[: steps * LISTS_A_STEP].reshape(steps, -1):
-        # One draw of noise for all of a candidate's counts, so that their ratios stay exact.
-        step(features[lists], base[lists], answers[lists], rng.standard_normal((1, base[lists].size), np.float32))
+    # One draw of noise for all of a candidate's counts, so that their ratios stay exact.
+    for arguments in one_ahead(
+        (features[lists], base[lists], answers[lists], rng.standard_normal((1, base[lists].size), np.float32))
+        for lists in order[: steps * LISTS_A_STEP].reshape(steps, -1)
+    ):
+        step(*arguments)
     kernel, bias, *rest = (weight.numpy() for weight in weights)
     return reader._replace(weights=[kernel / spread.T, bias - kernel @ (mean / spread), *rest])  # scaling folded in
 

@@ -17,8 +17,11 @@ def drawn(shortlist: Shortlist, answers: Ints, count: int, rng: np.random.Genera
     scored = ((BY_NETWORK, shortlist.network), (BY_POPULARITY, shortlist.popular), (EVENLY, np.zeros(present.shape)))
     chances = np.sum([share * _softmax(np.where(present, logits, -np.inf)) for share, logits in scored], axis=0)
     columns, inclusion = by_priority(chances, answers, min(count, present.shape[1]), rng)
-    lists = np.arange(len(columns))[:, None]
-    rows, features = shortlist.rows[lists, columns], shortlist.features[:, lists, columns]
+    places = columns + present.shape[1] * np.arange(len(columns))[:, None]  # in the flattened lists
+    rows, features = (
+        shortlist.rows.take(places),
+        shortlist.features.reshape(len(shortlist.columns), -1).take(places, axis=1),
+    )
     return replace(shortlist, rows=rows, features=features, inclusion=inclusion)
 
 

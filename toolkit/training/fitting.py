@@ -20,14 +20,13 @@ from recokit.support.cluster import is_alone
 from recokit.training.assembly import Shop, counted, goal_counts, indexed, searching_exactly
 from recokit.training.baselines import beside_baselines
 from recokit.training.checkpoint import Checkpoint
-from recokit.training.second_stage import divided, fitted_goal, with_reranker
+from recokit.training.second_stage import divided, fitted_goal, is_small, with_reranker
 from recokit.training.trials import Past, Trial, with_items_struck
 from recokit.training.validation import hold_out, popular_ranks
 
 log = logging.getLogger("recokit")
 
 HISTORY = 4_000_000  # clicks that a model keeps for a warm start
-ENOUGH_TO_RERANK = 25_000  # examples; with fewer held out, an earlier stretch of the log is held out as well
 EARLIER_SHARE = 0.4  # of the older sessions
 
 Report = dict[str, Any]  # what training measured; it is saved with the model
@@ -141,7 +140,7 @@ def _trial(recipe: Recipe, history: Batch, held: Batch, checkpoint: Checkpoint |
 
 def _more_trials(trial: Trial, past: Past) -> list[Trial]:
     trials = [with_items_struck(trial, past)]
-    if trial.held.examples < ENOUGH_TO_RERANK:
+    if is_small(trial.held):
         log.info("The log is small, so an earlier stretch of it is held out too, for the reranker to learn from")
         older, held = hold_out(trial.history, EARLIER_SHARE)
         trials.append(_trial(trial.pipeline.recipe, past.adopt(older, held), held, None)[0])

@@ -51,7 +51,7 @@ def _lists(trial: Trial, goal: str | None) -> list[Lists]:
         return Lists(shortlist, answers)
 
     # With more examples than either half needs, the halves share none.
-    frozen, learning = np.sort(chosen[: MOST_LISTS]), np.sort(chosen[-MOST_LISTS :])
+    frozen, learning = np.sort(chosen[:MOST_LISTS]), np.sort(chosen[-MOST_LISTS:])
     return [
         *ask(pipeline, held, examples.take(frozen), False, useful),
         *ask(pipeline, held, examples.take(learning), True, useful),

@@ -24,6 +24,7 @@ from recokit.training.validation import Asked, K, ask, enough, excluding, ranks_
 log = logging.getLogger("recokit")
 
 FEWEST_EXAMPLES = 500
+ENOUGH_EXAMPLES = 25_000
 FEWEST_GOAL_LISTS = 100
 JUDGED_SHARE = 0.2
 MOST_JUDGED = 10_000  # examples
@@ -42,6 +43,11 @@ def divided(held: Batch) -> tuple[Batch, Batch]:
     newest = needed_for(min(JUDGED_SHARE * held.examples, MOST_JUDGED), held.lengths[::-1] - 1)
     fitted, judged = held.split(newest)
     return (fitted, judged) if fitted.examples >= FEWEST_EXAMPLES and judged.examples else held.split(len(held))
+
+
+def is_small(fitted: Batch) -> bool:
+    """Whether a second network should be trained on a shorter stretch of the log, so that more can be held out."""
+    return fitted.examples < ENOUGH_EXAMPLES
 
 
 def with_reranker(trials: Sequence[Trial], judged: Batch) -> tuple[Pipeline, Judged]:

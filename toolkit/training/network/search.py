@@ -19,6 +19,7 @@ from recokit.support.config import Config
 from recokit.training.assembly import searching_exactly
 from recokit.training.checkpoint import Checkpoint
 from recokit.training.network.epochs import train_network
+from recokit.training.second_stage import divided, is_small
 from recokit.training.validation import held_out_ranks
 
 log = logging.getLogger("recokit")
@@ -27,7 +28,8 @@ JUDGED_EXAMPLES = 30_000
 MOST_CLICKS = 200
 LONG_SHARE = 0.1  # of the examples must have more clicks before them than are read, for more to be tried
 MOST_EPOCHS = 64
-SMALL_LOG = 150_000  # examples; such a log trains a second network, for the reranker
+LIGHT_DROPOUT = 0.15
+GROWTH, LEAST_GROWTH = 2, 1.5  # of the epochs, from one run to the next
 AFTER_EPOCHS = 5  # the stages after the search take about as long as this many epochs
 OVERHEAD = 1.2  # of an epoch, for its validation
 CLICKS_COST, DEPTH_COST = 2.5, 1.6  # how many times as long an epoch then takes, roughly
@@ -66,13 +68,13 @@ class Search:
             wider = {"expansion": 2} if _is_default(given.encoder.config, "expansion") else {}
             yield {"encoder": {"layers": 2, **wider}}, DEPTH_COST
         if _is_default(given.network, "dropout"):
-            yield {"network": {"dropout": 0.15}}, 1
+            yield {"network": {"dropout": LIGHT_DROPOUT}}, 1
         while _is_default(given.training, "epochs"):
             done = self.best.recipe.training.epochs
             # Where only one more run fits, it takes all the time that is left.
             most = min(MOST_EPOCHS, self._affordable_epochs(1))
-            epochs = int(most if most < 6 * done else 2 * done)
-            if epochs < 1.5 * done:
+            epochs = int(GROWTH * done if (GROWTH + GROWTH**2) * done <= most else most)
+            if epochs < LEAST_GROWTH * done:
                 return
             yield {"training": {"epochs": epochs, "patience": epochs}}, 1
             if self.best.recipe.training.epochs == done:
@@ -81,7 +83,8 @@ class Search:
     def _affordable_epochs(self, epoch_cost: float) -> float:
         seconds = self.best.epoch_seconds * epoch_cost
         epochs = (self._deadline - perf_counter()) / seconds - AFTER_EPOCHS
-        return epochs / 2 if self._history.examples < SMALL_LOG else epochs
+        networks = 2 if is_small(divided(self._held)[0]) else 1
+        return epochs / networks
 
     def _train(self, recipe: Recipe, checkpoint: Checkpoint | None = None) -> Candidate:
         pipeline = replace(self._pipeline, recipe=recipe)

@@ -12,6 +12,7 @@ from recokit.network.tower import Tower
 from recokit.settings.layers import TrainingConfig
 from recokit.support.arrays import Floats
 from recokit.support.backend import keras, tf
+from recokit.support.parallel import one_ahead
 from recokit.support.progress import track
 from recokit.training.network.batches import Batches
 from recokit.training.network.distribute import strategy
@@ -72,7 +73,7 @@ class Trainer:
         )
         total, steps, vectors = 0.0, len(batches), self._vectors()
         warm_up = min(WARM_UP_STEPS, self.epochs * steps / 10)
-        for done, step in enumerate(track(batches.epoch(vectors, rng), label, steps), start=number * steps):
+        for done, step in enumerate(track(one_ahead(batches.epoch(vectors, rng)), label, steps), start=number * steps):
             rate = min(1, (done + 1) / warm_up) * (1 + cos(pi * done / (self.epochs * steps))) / 2
             total += float(self._step(*step, np.float32(self.pace * rate)))
             if not isfinite(total):
