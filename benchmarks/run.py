@@ -43,6 +43,7 @@ PARTS = {
     "train": commands.train,  # the later parts use its models
     "peers": rivals.measure,
     "release": release.measure,
+    "release-million-items": release.measure_million_items,
     "python": python,
     "cli": commands.others,
     "stream": lambda *places: each_model(stream.measure, *places),

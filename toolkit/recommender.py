@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from recokit.contracts import Batch, Embedder, Encoder, Feature, Reranker, Retriever, Source
-from recokit.data.ids import as_id, as_ids, label
+from recokit.data.ids import as_id, as_ids
 from recokit.data.reading import Reading
 from recokit.data.sessions import Click, ItemId, Sessions, as_clicks
 from recokit.errors import RecokitError
@@ -98,39 +98,16 @@ class Recommender:
         `goal` is an event type, or several, to rank by as well as by the next click.
         Each finished epoch is kept in the `checkpoints` folder, and `resume` goes on from the last.
         """
-        from recokit.data.logs import read_sessions
-        from recokit.training import fitting
-        from recokit.training.checkpoint import Checkpoint
-        from recokit.training.warm_start import fingerprints
+        from recokit.training.runs import from_the_start
 
-        whole, started = read_sessions(sessions), perf_counter()
-        sessions, table = fitting.trainable(whole), _attributes(items, set(whole.item_ids))
-        goals = list(dict.fromkeys(map(label, [goal] if isinstance(goal, str) else goal or ())))
-        if resume and checkpoints is None:
-            raise RecokitError("resume needs the folder of the run to go on with: add checkpoints=FOLDER")
-        checkpoint = None if checkpoints is None else Checkpoint.at(Path(checkpoints), self._recipe, sessions, resume)
-        pipeline, history, report = fitting.fit(self._recipe, sessions, table, goals, checkpoint)
-        report["seconds"] = round(perf_counter() - started, 1)
-        return self._become(
-            Trained(pipeline, history, report, whole.reading, whole.until, fingerprints(whole), len(sessions.items))
-        )
+        goals = [goal] if isinstance(goal, str) else goal or ()
+        return self._become(from_the_start(self._recipe, sessions, items, goals, checkpoints, resume))
 
     def warm_start(self, sessions: Any, *, items: Any = None, force: bool = False) -> Self:
         """A new model that has also learned the sessions that this one has not. Unless forced, raises if worse."""
-        from recokit.data.logs import read_sessions
-        from recokit.training.fitting import Fitted, trainable
-        from recokit.training.warm_start import fingerprints, warm_start
+        from recokit.training.runs import going_on
 
-        old, sessions, started = self._fitted, read_sessions(sessions, reading=self.reading), perf_counter()
-        marks, table = fingerprints(sessions), _attributes(items, {*sessions.item_ids, *old.pipeline.catalogue.ids})
-        unseen = np.flatnonzero(~np.isin(marks, old.seen))
-        if not len(unseen):
-            raise RecokitError("the model has already learned every session of this log: give it newer ones")
-        start = Fitted(old.pipeline, old.history, old.report)
-        pipeline, history, report = warm_start(start, old.first_clicks, trainable(sessions.take(unseen)), table, force)
-        report["seconds"] = round(perf_counter() - started, 1)
-        until, seen = max(filter(None, (old.until, sessions.until)), default=None), np.append(old.seen, marks[unseen])
-        new = copy(self)._become(Trained(pipeline, history, report, sessions.reading, until, seen, old.first_clicks))
+        new = copy(self)._become(going_on(self._fitted, sessions, items, force))
         new._saved_as, new._is_warm_start = self._saved_as, True
         return new
 
@@ -418,18 +395,6 @@ class Recommender:
             raise RecokitError(f"there are {len(visits)} visit numbers for {len(clicks)} clicks: give one for each")
         self._learner = self._learner or Learner(self._fitted.pipeline)
         return self._learner
-
-
-def _attributes(items: Any, clicked: set[str]) -> "pl.DataFrame | None":
-    if items is None:
-        return None
-    from recokit.ranking.item_table import read_items
-
-    table = read_items(items)
-    table.check(clicked)
-    if table.attributes is None:
-        raise RecokitError("the item table describes no items: add a column such as category, brand, price or title")
-    return table.attributes
 
 
 def load(folder: str | Path) -> Recommender:

@@ -22,7 +22,7 @@ FOLLOWS, TOGETHER = "often follows {last}", "often seen with this session's item
 
 class CountsConfig(Config):
     recent: int = Field(800, ge=0, le=10_000)
-    """On a busy item, sessions from the last sixteenth of the log's length go on voting until there are this many."""
+    """Takes the place of `shortlist.neighbours` while the voters are from the last sixteenth of a log's length."""
 
 
 class Counts(Source, Feature):

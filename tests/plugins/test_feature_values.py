@@ -13,7 +13,7 @@ from recokit.data.batch import Batch
 from recokit.data.sessions import Click
 from recokit.ranking.answers import locate
 
-NEIGHBOURS, REACH = 12, 8
+NEIGHBOURS, RECENT, REACH = 8, 14, 8
 
 
 def features_of(model, session):
@@ -29,7 +29,7 @@ def features_of(model, session):
 
 def counting(sessions, **options):
     settings = {"encoder": "none", "reranker": "popularity", "shortlist": {"neighbours": NEIGHBOURS}}
-    return recokit.Recommender(**settings).fit(sessions, **options)
+    return recokit.Recommender(**settings, sources={"counts": {"recent": RECENT}}).fit(sessions, **options)
 
 
 def random_sessions(rng, count, longest=12):
@@ -59,12 +59,16 @@ def reference_votes(log, session, live_from):
     for shared in clicked[:5]:
         weight, is_last = weights[shared], shared == session[-1]
         having = [number for number, each in enumerate(log) if shared in each]
-        for number in having[::-1][: NEIGHBOURS if is_last else NEIGHBOURS // 4]:
+        usual, most = (NEIGHBOURS, RECENT) if is_last else (NEIGHBOURS // 4, RECENT // 4)
+        for place, number in enumerate(having[::-1][:most]):
+            age = starts[-1] - starts[number] - log[number].index(shared)
+            if place >= usual and age > horizon / 16:
+                break
             voters += is_last
             near = list(around(log[number], shared))
             others = {item for _, item in near} - {shared}
             similarity = weight + sum(weights.get(item, 0) for item in others)
-            lately = 1 / (1 + 16 * (starts[-1] - starts[number] - log[number].index(shared)) / horizon) ** 2
+            lately = 1 / (1 + 16 * age / horizon) ** 2
             for item in {item for _, item in near}:
                 votes[item]["with_last" if is_last else "with_earlier"] += weight
                 votes[item]["with_lately"] += weight * lately
@@ -86,7 +90,7 @@ def reference_votes(log, session, live_from):
 @pytest.mark.parametrize("live_visits", [0, 15])
 def test_counts(seed, live_visits):
     rng = np.random.default_rng(seed)
-    trained = [*random_sessions(rng, 60), *([f"i{each}"] for each in range(25))]
+    trained = [*([f"i{each}"] for each in range(25)), *random_sessions(rng, 400)]
     log = trained + random_sessions(rng, live_visits, longest=REACH)
     model, horizon = counting(trained), sum(map(len, trained))
     for number in range(len(trained), len(log)):
@@ -104,6 +108,21 @@ def test_counts(seed, live_visits):
             expected["trained"] = sum(item in each for each in trained)
             expected["last_trained"] = sum(session[-1] in each for each in trained)
             assert_has(found, expected)
+
+
+def test_habits():
+    rng = np.random.default_rng(0)
+    log = random_sessions(rng, 90)
+    model, counts = counting(log[:60]), defaultdict(Counter)
+    for number, session in enumerate(log):
+        if number >= 60:
+            model.learn([number] * len(session), session)
+        for place, item in enumerate(session):
+            counts[item] = Counter({kind: 0.98 * count for kind, count in counts[item].items()})
+            counts[item]["entry" if place == 0 else "return" if item in session[:place] else "onward"] += 1
+    for item, found in features_of(model, ["i1", "unknown"]).items():
+        entries, onward, returns = (counts[item][kind] + 2 for kind in ("entry", "onward", "return"))
+        assert_has(found, {"onward_odds": onward / entries, "return_odds": returns / (entries + onward)})
 
 
 def test_the_sessions_own_items():

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 import recokit
@@ -122,9 +123,9 @@ def test_each_objective_learns_the_pattern(settings):
     assert tf.keras.__version__.startswith("3")  # TensorFlow Recommenders has not changed it
 
 
-def adopted(lists):
+def adopted(lists, table=None):
     sessions = recokit.Sessions.from_lists(lists)
-    shop = Shop.of(sessions, None, ())
+    shop = Shop.of(sessions, table, ())
     return shop.adopt(shop.batch(sessions))
 
 
@@ -165,6 +166,20 @@ def test_a_sampled_step_touches_only_the_rows_that_it_gathers():
     changed = np.flatnonzero((trainer.table.numpy() != network.vectors).any(axis=1))
     assert 64 < len(changed) < 200
     assert set(changed) <= set(step.rows)
+
+
+def test_a_step_also_moves_the_items_that_share_a_trait_with_its_own():
+    brands = [None if item % 100 == 0 else f"brand {item // 10}" for item in range(4000)]
+    table = pl.DataFrame({"item_id": [*map(str, range(4000))], "brand": brands})
+    sessions = adopted([[i, i + 1] for i in range(0, 4000, 2)], table)
+    recipe, network = untrained(sessions, training={"negatives": 32})
+    trainer = Trainer(network, sessions, recipe.training, 0, 1)
+    batches, before = Batches(sessions, recipe.training, trainer.size, 32, 0), trainer._vectors()
+    step = next(batches.epoch(network.vectors, np.random.default_rng(0)))
+    trainer._step(*step, np.float32(1))
+    changed = set(np.flatnonzero((trainer._vectors() != before).any(axis=1)))
+    touched = {brands[row] for row in step.rows} - {None}
+    assert changed == {*step.rows, *(item for item in range(4000) if brands[item] in touched)}
 
 
 def test_the_negatives_correction_is_unbiased():

@@ -49,7 +49,7 @@ class Neighbour(NamedTuple):
 
 
 def most_slots(candidates: int, most: Voters) -> int:
-    return candidates + 2 * t.REACH * (SHARED_ITEMS * most.usual + most.recent)
+    return candidates + 2 * t.REACH * SHARED_ITEMS * max(most)
 
 
 @step
@@ -67,10 +67,11 @@ def count_votes(memory: Memory, now: int, clicks: Ints, own_visit: int, most: Vo
         shared_items += 1
         if shared_items > SHARED_ITEMS:
             break
-        for walked in range(max(most.usual, most.recent) if shared.is_last else most.usual // EARLIER_SHARE):
+        fewer = 1 if shared.is_last else EARLIER_SHARE
+        for walked in range(max(most.usual, most.recent) // fewer):
             if at == NO_CLICK or now - at >= REMEMBERED:
                 break
-            if walked >= most.usual and now - at > memory.horizon / LATELY:
+            if walked >= most.usual // fewer and now - at > memory.horizon / LATELY:
                 break
             earlier = _earlier(memory.ring, at)
             visit = at - memory.ring[at & WRAP, SINCE_START]

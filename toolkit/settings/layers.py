@@ -69,7 +69,7 @@ GROUPS = {"sources": "source", "features": "feature"}
 
 IDS_ONLY: Settings = {  # nothing but the items of the training log and their order
     "sources": {"session": {"unknown": False}, "catalogue": False, "trends": False, "counts": {"recent": 0}},
-    "features": {"attributes": False, "events": False},
+    "features": {"attributes": False, "events": False, "habits": False},
 }
 
 PRESETS: dict[str, Settings] = {
@@ -80,7 +80,7 @@ PRESETS: dict[str, Settings] = {
         "retriever": "scann" if sys.platform == "linux" else "exact",
         "reranker": "listwise",
         "sources": ["popular", "session", "catalogue", "trends", "counts"],
-        "features": ["attributes", "events"],
+        "features": ["attributes", "events", "habits"],
     },
     "paper": {
         **IDS_ONLY,

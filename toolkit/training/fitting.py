@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from recokit.data.batch import Batch
@@ -100,16 +99,6 @@ def validation_report(ranks: dict[str, Ints]) -> Report:
     rival = next((row for row in ranks if row.startswith("baseline")), "popularity")
     log.info("Validation: %s; %s gets %s", sentence(ranks["model"]), rival, sentence(ranks[rival]))
     return {"examples": len(ranks["model"]), **{name: metrics(each) for name, each in ranks.items()}}
-
-
-def trainable(sessions: Sessions) -> Sessions:
-    if not sessions.examples:
-        raise RecokitError("there is nothing to learn: no session has a second click; check the session column")
-    limit = sessions.click_limit
-    if (long := int((sessions.lengths > limit).sum())) == 0:
-        return sessions
-    log.info("%s very long sessions are cut to their latest %d clicks", f"{long:,}", limit)
-    return sessions.take(np.arange(len(sessions)), limit)
 
 
 def _check_goals(recipe: Recipe, sessions: Sessions, goals: Sequence[str]) -> None:

@@ -12,7 +12,7 @@ from recokit.data.batch import Batch
 from recokit.errors import RecokitError
 from recokit.evaluation.metrics import metrics, standing
 from recokit.support.arrays import Ints, needed_for
-from recokit.training.validation import held_out_ranks, hold_out
+from recokit.training.validation import held_out_ranks, split_off
 
 if TYPE_CHECKING:
     from recokit.storage.model_files import Trained
@@ -118,7 +118,7 @@ def _best(report: dict[str, Any]) -> Score | None:
 
 
 def _newest(model: "Trained") -> Batch:
-    return hold_out(model.history, NEWEST)[1]
+    return split_off(model.history, NEWEST)[1]
 
 
 def _last(sessions: Batch, examples: int) -> Batch:
