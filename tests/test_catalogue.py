@@ -58,7 +58,8 @@ def test_attributes_help(rich, model, later_shop):
 
 def test_a_product_without_a_click_is_like_any_other(rich):
     camping = DEPARTMENTS["camping"]
-    assert camping_share(rich, "pink tent") > 0.25
+    assert camping_share(rich, "pink tent") > 0.6
+    assert ids(rich.recommend(["pink tent"], 1, exclude="current")) == ["pink sleeping bag"]
     assert all(item.endswith(camping) for item in ids(rich.similar_items("pink tent", 5)))
     assert "pink tent" in ids(rich.recommend(["green tent"], 30))
     assert "pink tent" in ids(rich.similar_items("green tent", 30))
@@ -73,7 +74,7 @@ def test_a_product_added_to_the_table_works_at_once(rich, tmp_path, has_learned)
         rich.learn([1, 1, 2, 2, 3, 3], ["red mug", "live item"] * 3)
     added = recokit.demo_items().filter(item_id="pink tent").with_columns(item_id=pl.lit("t-2"))
     rich.update_items(added)
-    assert camping_share(rich, "t-2") > 0.25
+    assert camping_share(rich, "t-2") > 0.6
     assert "t-2" in ids(rich.recommend(["green tent"], 30))
     assert ("live item" in rich) == has_learned
     rich.forget()
@@ -116,7 +117,7 @@ def test_a_warm_start_keeps_attributes_and_goals(rich):
     newer = rich.warm_start(recokit.demo_shop(600, seed=2))
     assert newer.goals == ("purchase",)
     assert newer._fitted.history["event"].any()
-    assert camping_share(newer, "pink tent") > 0.25
+    assert camping_share(newer, "pink tent") > 0.6
     cart = ["red mug", {"item_id": "red mug", "event_type": "cart"}]
     assert set(ids(newer.recommend(cart, 2, goal="purchase"))) == {"red mug", f"red {COMPLEMENTS['mug']}"}
 

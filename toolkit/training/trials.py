@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 
 from recokit.data.batch import Batch
+from recokit.data.catalogue import Catalogue
 from recokit.ranking.pipeline import Pipeline
-from recokit.support.arrays import needed_for
+from recokit.support.arrays import Mask, needed_for
 from recokit.training.assembly import Shop, counted, searching_exactly
 
 NEW_SHARE = 0.1  # of the held-out clicks should be on items that the pipeline never met
 STRUCK_EXAMPLES = 8000
+LARGEST_BRAND = 0.15  # of the catalogue; striking more would leave another shop
 LEAST_ARRIVING = 0.05  # of the catalogue
 # Of the new items, a trial's table lists at least and at most this share, so that the reranker meets both kinds.
 LISTED_SHARES = (0.25, 0.85)
@@ -55,7 +57,7 @@ def with_items_struck(trial: Trial, past: Past) -> Trial | None:
     pipeline, history, held = trial
     catalogue = pipeline.catalogue
     lacking = NEW_SHARE - np.mean(held.on(catalogue)["item"] >= catalogue.trained)
-    struck = np.random.default_rng([pipeline.recipe.seed, 1]).random(catalogue.trained) < lacking
+    struck = _struck(catalogue, float(lacking), np.random.default_rng([pipeline.recipe.seed, 1]))
     if not struck.any() or struck.all():
         return None
     rows = np.flatnonzero(~struck)
@@ -65,6 +67,17 @@ def with_items_struck(trial: Trial, past: Past) -> Trial | None:
         without = searching_exactly(without, source.network.of_rows(rows, source.vectors[:0]))
     oldest = needed_for(STRUCK_EXAMPLES, held.lengths - 1)
     return Trial(without, history, held.take(np.arange(min(oldest, len(held)))))
+
+
+def _struck(catalogue: Catalogue, share: float, rng: np.random.Generator) -> Mask:
+    """About that share of the trained items, and all those of one label: a new brand has no history of any kind."""
+    struck = rng.random(catalogue.trained) < share
+    if struck.any() and catalogue.described and catalogue.described.labels.size:
+        labels = catalogue.described.labels[: catalogue.trained, -1]  # the least telling column
+        brand = labels == rng.choice(labels)
+        if brand.mean() <= LARGEST_BRAND:
+            struck |= brand
+    return struck
 
 
 def _clicked(batch: Batch) -> set[str]:

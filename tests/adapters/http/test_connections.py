@@ -77,7 +77,7 @@ def is_closed(client):
         return True
 
 
-CHUNKED = b"POST /recommend HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+CHUNKED = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_abandoned_requests_never_reach_the_model(server):
 def test_past_a_full_queue_the_answer_is_503_at_once_and_health_still_answers(server, monkeypatch):
     monkeypatch.setattr(batcher, "MAX_WAITING", 50)
     server.go.clear()
-    accepted = [server.send(b"GET /similar?item_id=i1 HTTP/1.1\r\n\r\n")]
+    accepted = [server.send(b"GET /similar?item_id=i1 HTTP/1.1\r\nHost: localhost\r\n\r\n")]
     wait_for(lambda: server.asked)
     accepted += [server.send(post({"items": ["i1"], "k": 500})) for _ in range(2)]
     server.wait_for_requests(3)
