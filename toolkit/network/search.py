@@ -1,9 +1,9 @@
-"""Exact nearest items: the reference for validation and for approximate indexes."""
+"""The toolkit's own searches. The exact one is the reference for validation and for approximate indexes."""
 
 import numpy as np
 
 from recokit.contracts import Retriever
-from recokit.support.arrays import Floats, Ints, Mask
+from recokit.support.arrays import Floats, Ints, Mask, offsets_of
 from recokit.support.kernels import kernel
 
 SCORES_AT_ONCE = 2**22
@@ -17,6 +17,23 @@ class ExactRetriever(Retriever):
 
     def search(self, queries: Floats, count: int, allowed: Mask | None = None) -> Ints:
         return self._search(queries, count, allowed)
+
+
+class Narrowed(Retriever):
+    """Another retriever's index, as if it held only the `kept` items. That saves building one for them."""
+
+    def __init__(self, whole: Retriever, kept: Mask) -> None:
+        super().__init__()
+        self._whole, self._kept, self._new_rows = whole, kept, offsets_of(kept).astype(np.int32)
+
+    def index(self, vectors: Floats, queries: Floats, count: int) -> None:
+        """The other one has."""
+
+    def search(self, queries: Floats, count: int, allowed: Mask | None = None) -> Ints:
+        kept = self._kept.copy()
+        if allowed is not None:
+            kept[self._kept] = allowed
+        return self._new_rows[self._whole.search(queries, count, kept)]
 
 
 class ExactSearch:

@@ -9,9 +9,10 @@ import polars as pl
 
 from recokit.data.batch import Batch
 from recokit.data.catalogue import Catalogue
+from recokit.network.search import Narrowed
 from recokit.ranking.pipeline import Pipeline
 from recokit.support.arrays import Mask, needed_for
-from recokit.training.assembly import Shop, counted, searching_exactly
+from recokit.training.assembly import Shop, counted, with_network
 
 NEW_SHARE = 0.1  # of the held-out clicks should be on items that the pipeline never met
 STRUCK_EXAMPLES = 8000
@@ -64,7 +65,9 @@ def with_items_struck(trial: Trial, past: Past) -> Trial | None:
     history = past.adopt(history.only(~struck[history["item"]]), held, history.ids(rows.tolist()))
     without = counted(pipeline.recipe, history)
     if source := pipeline.network:
-        without = searching_exactly(without, source.network.of_rows(rows, source.vectors[:0]))
+        without = with_network(
+            without, source.network.of_rows(rows, source.vectors[:0]), Narrowed(source.retriever, ~struck)
+        )
     oldest = needed_for(STRUCK_EXAMPLES, held.lengths - 1)
     return Trial(without, history, held.take(np.arange(min(oldest, len(held)))))
 
