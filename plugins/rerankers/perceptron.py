@@ -48,7 +48,7 @@ class Perceptron(NamedTuple):
         for layer, bias in zip(hidden[::2], hidden[1::2], strict=True):
             x = layer @ x
             _activate(x, bias)
-        return (last @ x + last_bias)[:, 0]  # type: ignore[no-any-return]
+        return (last @ x + last_bias)[:, 0]
 
 
 @kernel
