@@ -4,6 +4,7 @@ import numpy as np
 
 from recokit.contracts import Batch, Catalogue, Column, Feature, Search, Source
 from recokit.support.arrays import NO_ROW, Floats, Ints
+from recokit.support.kernels import kernel
 
 
 class Popular(Source, Feature):
@@ -18,14 +19,21 @@ class Popular(Source, Feature):
         self._order = catalogue.by_popularity
 
     def propose(self, batch: Batch, search: Search) -> Ints:
-        short = np.count_nonzero(search.found != NO_ROW, axis=1) < search.size
+        short = (search.found != NO_ROW).sum(axis=1) < search.size
         if not short.any():
             return search.found[:, :0]
         order = self._order if search.allowed is None else self._order[search.allowed[self._order]]
         return np.where(short[:, None], order[: search.size], NO_ROW)
 
     def describe(self, batch: Batch, rows: Ints) -> Floats:
-        out = np.empty((len(self.columns), *rows.shape), np.float32)
-        out[0] = batch.lookup(batch.catalogue.popularity, rows)
-        out[1] = batch.lookup(batch.catalogue.popularity, batch.last_items)[:, None]
-        return out
+        return _describe(batch.catalogue.popularity, batch.last_items, rows)  # type: ignore[no-any-return]
+
+
+@kernel
+def _describe(popularity: Ints, last_items: Ints, rows: Ints) -> Floats:
+    out = np.zeros((2, *rows.shape), np.float32)
+    for session, last in enumerate(last_items):
+        for column, row in enumerate(rows[session]):
+            out[0, session, column] = popularity[row] if 0 <= row < len(popularity) else 0
+        out[1, session] = popularity[last] if 0 <= last < len(popularity) else 0
+    return out

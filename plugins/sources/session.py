@@ -4,7 +4,7 @@ import numpy as np
 
 from recokit.contracts import Batch, Column, Config, Feature, Search, Source
 from recokit.data.shortlist import REPEAT
-from recokit.support.arrays import NO_ROW, Floats, Ints, padded
+from recokit.support.arrays import NO_ROW, Floats, Ints
 from recokit.support.kernels import kernel
 
 COLUMNS = (
@@ -31,7 +31,7 @@ class OwnItems(Source, Feature):
     columns = COLUMNS
 
     def propose(self, batch: Batch, search: Search) -> Ints:
-        return padded(self._clicks(batch), batch.offsets[:-1], batch.lengths, int(batch.lengths.max()))
+        return _listed(self._clicks(batch), batch.offsets)  # type: ignore[no-any-return]
 
     def describe(self, batch: Batch, rows: Ints) -> Floats:
         out = np.zeros((len(COLUMNS), *rows.shape), np.float32)
@@ -42,6 +42,15 @@ class OwnItems(Source, Feature):
         if self.config.unknown or not batch.strangers:
             return batch["item"]
         return np.where(batch["item"] < len(batch.catalogue), batch["item"], NO_ROW)
+
+
+@kernel
+def _listed(clicks: Ints, offsets: Ints) -> Ints:
+    lengths = offsets[1:] - offsets[:-1]
+    rows = np.full((len(lengths), lengths.max()), NO_ROW, np.int32)
+    for session, length in enumerate(lengths):
+        rows[session, :length] = clicks[offsets[session] : offsets[session + 1]]
+    return rows
 
 
 @kernel

@@ -12,7 +12,7 @@ from recokit.counts.fading import Fading, count_live, count_training, shares, sh
 from recokit.counts.ledger import FIRST_ITEM, WINDOW, fetch_lines, line_of, new_ledger, with_line_for
 from recokit.data.batch import NO_CLICK
 from recokit.data.shortlist import TRENDING
-from recokit.support.arrays import NO_ROW, Floats, Ints
+from recokit.support.arrays import NO_ROW, Floats, Ints, Mask
 from recokit.support.kernels import kernel
 
 SHARE_OF = 100_000  # shares are given as clicks in this many
@@ -63,12 +63,8 @@ class Trends(Source, Feature):
 
     def propose(self, batch: Batch, search: Search) -> Ints:
         learned = np.minimum(batch.moments.learned, self._live)
-        leaders = self._fading.leaders[learned % WINDOW]
-        if not search.reranked:
-            return np.where(batch.cold[:, None], leaders, NO_ROW)
-        moments = slice(None) if batch.when else slice(1)  # all sessions that are answered now have the same leaders
-        is_notable = shares_now(self._fading, leaders[moments], learned[moments]) >= self.config.notable
-        return np.where(is_notable | batch.cold[:, None], leaders, NO_ROW)
+        notable = self.config.notable if search.reranked else np.inf
+        return _notable(self._fading, learned, batch.cold, notable)  # type: ignore[no-any-return]
 
     def describe(self, batch: Batch, rows: Ints) -> Floats:
         out = np.zeros((len(self.columns), *rows.shape), np.float32)
@@ -89,6 +85,20 @@ class Trends(Source, Feature):
     def _start(self, items: Floats, moment: Floats) -> None:
         leaders = np.full((WINDOW, self.config.count), NO_ROW, np.int32)
         self._fading, self._live = Fading(new_ledger(items), np.tile(moment, (WINDOW, 1)), leaders), 0
+
+
+@kernel
+def _notable(fading: Fading, learned: Ints, cold: Mask, least_share: float) -> Ints:
+    """[sessions, leaders]: those that have that share at each session's moment. A cold session gets them all."""
+    rows, scratch = np.empty((len(learned), fading.leaders.shape[1]), np.int32), np.zeros(f.SPANS)
+    notable = np.empty(rows.shape[1], np.int32)
+    for session, moment in enumerate(learned):
+        leaders = fading.leaders[moment % WINDOW]
+        if session == 0 or moment != learned[session - 1]:
+            for place, row in enumerate(leaders):
+                notable[place] = row if shares(fading, row, moment, scratch) >= least_share else NO_ROW
+        rows[session] = leaders if cold[session] else notable
+    return rows
 
 
 @kernel

@@ -25,7 +25,7 @@ ROUNDING = 1.001  # a weight that is larger by less than this factor is the same
 
 
 class Voters(NamedTuple):
-    """The most neighbours that vote through a session's last click."""
+    """The most neighbours that vote through a session's last click. An earlier click has fewer."""
 
     usual: int
     recent: int  # more go on voting, up to this many, while they are from "lately"

@@ -182,7 +182,7 @@ def _checked_rules(rules: object) -> Rules:
 def named(batch: Batch, rows: Ints, scores: Floats, k: int, banned: Sequence[set[str]]) -> list[Answer]:
     width = k + max(map(len, banned))
     rows, scores = rows[:, :width], scores[:, :width]
-    sizes = np.count_nonzero(rows != NO_ROW, axis=1).tolist()
+    sizes = (rows != NO_ROW).sum(axis=1).tolist()
     pairs = list(zip(batch.ids(rows.ravel().tolist()), scores.ravel().tolist(), strict=True))
     found = []
     for session, (size, ids) in enumerate(zip(sizes, banned, strict=True)):

@@ -15,7 +15,7 @@ NO_ROW = -1  # pads a list of catalogue rows
 def offsets_of(lengths: Ints | Mask) -> Ints:
     """[2, 3] -> [0, 2, 5]"""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    lengths.cumsum(out=offsets[1:])
     return offsets
 
 
