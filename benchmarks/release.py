@@ -38,7 +38,7 @@ def measure(data, work):
 
 
 def measure_million_items(_, work):
-    """On a generated log. Training is cut short, which changes little of what an answer costs."""
+    """On a generated log. Training is cut short, which leaves both versions with vectors that are slow to search."""
     old = environment("release", [RELEASE], work)
     versions = {"release": (old, work / "released-million"), "now": (sys.executable, work / "million")}
     logs = work / "million-train.parquet", work / "million-test.parquet"

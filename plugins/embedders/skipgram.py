@@ -9,12 +9,11 @@ from recokit.contracts import Config, Embedder, Tune
 from recokit.data.sessions import Sessions
 from recokit.support.arrays import Floats, Ints
 from recokit.support.kernels import kernel
-from recokit.support.prefetch import prefetch
+from recokit.support.prefetch import CACHE_LINE, prefetch
 
 MOST_PAIRS = 4  # that one negative stands against
 CERTAIN = np.float32(20)  # a logit past which the sigmoid is as good as 0 or 1
 FURTHEST = 2 * CERTAIN  # from one certainty to the other
-CACHE_LINE = 64  # bytes
 
 
 class SkipGramConfig(Config):

@@ -8,7 +8,7 @@ from pydantic import Field
 from recokit.contracts import Batch, Column, Config, Feature, LiveClicks, Search, Source
 from recokit.counts import fading as f
 from recokit.counts.clock import Clock, ticked
-from recokit.counts.fading import Fading, count_live, count_training, shares, shares_now
+from recokit.counts.fading import Fading, count_live, count_training, shares, shares_after_training
 from recokit.counts.ledger import FIRST_ITEM, WINDOW, fetch_lines, line_of, new_ledger, with_line_for
 from recokit.data.batch import NO_CLICK
 from recokit.data.shortlist import TRENDING
@@ -51,8 +51,7 @@ class Trends(Source, Feature):
         self._clock, seconds = ticked(Clock.started(times[starts]), times, starts)
         self._start(np.zeros((batch.catalogue.trained, f.ITEM_COLUMNS)), np.zeros(1 + f.SPANS))
         count_training(self._fading, batch["item"][order][counted], seconds[counted])
-        everyone = np.arange(batch.catalogue.trained, dtype=np.int32)
-        leaders = np.argsort(-shares_now(self._fading, everyone[None], np.zeros(1, np.int64))[0], kind="stable")
+        leaders = np.argsort(-shares_after_training(self._fading, batch.catalogue.trained), kind="stable")
         self._fading.leaders[0, : len(leaders)] = leaders[: self.config.count]
 
     def observe(self, clicks: LiveClicks) -> None:

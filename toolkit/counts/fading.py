@@ -78,12 +78,11 @@ def shares(fading: Fading, row: int, learned: int, out: Floats) -> float:
 
 
 @kernel
-def shares_now(fading: Fading, rows: Ints, learned: Ints) -> Floats:
-    """[sessions, rows], for each session's number of `learned` clicks."""
-    found, scratch = np.zeros(rows.shape), np.zeros(SPANS)
-    for session in range(len(rows)):
-        for column, row in enumerate(rows[session]):
-            found[session, column] = shares(fading, row, learned[session], scratch)
+def shares_after_training(fading: Fading, items: int) -> Floats:
+    """[items]: each one's share over the fastest span, before any live click."""
+    found, scratch = np.zeros(items), np.zeros(SPANS)
+    for row in range(items):
+        found[row] = shares(fading, row, 0, scratch)
     return found
 
 
